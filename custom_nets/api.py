@@ -1,0 +1,95 @@
+"""The Python calls. Each runs the same config as ``python -m monai.bundle run``, and takes its keys as options.
+
+Bad input raises :class:`InputError`; for a cohort, after the good studies are done.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from custom_nets.errors import InputError, input_error_behind
+from custom_nets.files import BUNDLE_ROOT
+from custom_nets.options import PathLike
+
+Weights = PathLike | Sequence[PathLike] | None
+CONFIGS = BUNDLE_ROOT / "configs"
+_PATH_OPTIONS = ("weights", "output_file", "bundle_root", "t1", "t1c", "t2", "flair")
+
+
+def segment(
+    cases: PathLike | None,
+    output_dir: PathLike,
+    *,
+    weights: Weights = None,
+    overlays: Sequence[PathLike] = (),
+    **options: Any,
+) -> list[dict[str, Any]]:
+    """Segment every study in ``cases``, and return what each one's JSON file holds."""
+    paths = {"dataset_dir": cases, "output_dir": output_dir, "weights": weights}
+    return run_config("inference", ["inference", *overlays], **paths, **options)
+
+
+def train(cases: PathLike, output_dir: PathLike, *, overlays: Sequence[PathLike] = (), **options: Any) -> Path:
+    """Train an ensemble on labelled ``cases``, or resume doing so, and return its weights file."""
+    run_config("training", ["train", *overlays], dataset_dir=cases, output_dir=output_dir, **options)
+    return Path(output_dir) / "model.pt"
+
+
+def evaluate(cases: PathLike, prediction_dir: PathLike, output_dir: PathLike, **options: Any) -> dict[str, Any]:
+    """Score predictions against the expert labels in ``cases``, and return what summary.json holds."""
+    paths = {"dataset_dir": cases, "prediction_dir": prediction_dir, "output_dir": output_dir}
+    return run_config("evaluation", ["evaluate"], **paths, **options)
+
+
+def calibrate(
+    cases: PathLike,
+    output_file: PathLike,
+    *,
+    weights: Weights = None,
+    overlays: Sequence[PathLike] = (),
+    **options: Any,
+) -> dict[str, Any]:
+    """Fit thresholds and calibration on labelled ``cases`` that no member trained on, into a new weights file.
+
+    Returns the leave-one-out figures.
+    """
+    paths = {"dataset_dir": cases, "output_file": output_file, "weights": weights}
+    return run_config("calibration", ["inference", *overlays, "calibrate"], **paths, **options)
+
+
+def config_file(name: PathLike) -> Path:
+    """One of the bundle's configs by name, or any config by its path."""
+    for path in (CONFIGS / f"{name}.json", Path(name)):
+        if path.is_file():
+            return path
+    raise InputError(f"there is no config {name}; give a file, or the name of one in {CONFIGS}")
+
+
+def run_config(run_id: str, configs: Sequence[PathLike], **options: Any) -> Any:
+    """Run ``initialize`` and then ``run_id``. Unlike MONAI's workflow, this leaves the process's logging alone."""
+    files = list(map(config_file, configs))
+    from monai.bundle import ConfigParser  # Takes seconds, so only once there is work to do.
+
+    try:
+        parser = ConfigParser(ConfigParser.load_config_files(files))
+    except (ValueError, LookupError) as error:
+        raise InputError(f"cannot read the config {files[-1]} ({error}); repair it") from error
+    for name, value in options.items():
+        if name.replace("::", "#").split("#")[0] not in parser:
+            raise InputError(f"there is no option {name}; the options are the top-level keys of {files[0]}")
+        if value is not None:
+            parser[name] = _as_paths(value) if name.endswith("_dir") or name in _PATH_OPTIONS else value
+    try:
+        parser.get_parsed_content("initialize")
+        return parser.get_parsed_content(f"{run_id}#0")
+    except Exception as error:
+        if cause := input_error_behind(error):
+            raise cause from None
+        raise
+
+
+def _as_paths(value: Any) -> Any:
+    """MONAI would evaluate text that starts with $, @ or %, but leaves a ``Path`` as it is."""
+    if isinstance(value, list | tuple):
+        return list(map(_as_paths, value))
+    return Path(value) if isinstance(value, str) and value else value

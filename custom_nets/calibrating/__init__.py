@@ -1,0 +1,1 @@
+"""Fitting thresholds and calibration to a whole ensemble, on labelled cases that no member trained on."""

@@ -1,0 +1,57 @@
+"""From observations to thresholds and a calibration."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import lsq_linear, minimize_scalar
+from scipy.special import log_expit
+
+from custom_nets.calibrating.observation import LOGITS, Observation
+from custom_nets.studies.labels import REGIONS
+from custom_nets.uncertainty.calibration import ERROR_FLOOR, VOLUME_FLOOR_ML, Calibration
+
+COVERAGE = 0.9
+# A harsher rule can erase real tumour, so it must gain at least this much mean Dice.
+_WORTHWHILE_GAIN = 0.002
+
+
+def best_candidate(observations: Sequence[Observation]) -> int:
+    """The index of the mildest thresholds whose mean Dice is close to the best."""
+    means = np.nanmean([each.dice for each in observations], axis=(0, 2))
+    return int(np.flatnonzero(means >= means.max() - _WORTHWHILE_GAIN)[0])
+
+
+def conformal_quantile(scores: np.ndarray) -> float:
+    """The score below which a new one falls with probability ``COVERAGE``. NaN is left out."""
+    ordered = np.sort(scores[~np.isnan(scores)])
+    return float(ordered[min(math.ceil((len(ordered) + 1) * COVERAGE), len(ordered)) - 1])
+
+
+def fit_calibration(observations: Sequence[Observation], candidate: int) -> Calibration:
+    """The regions share the slopes and the interval factor: a few cases could not support three of each."""
+    doubts = np.array([each.doubts for each in observations])
+    errors = np.log(1 + ERROR_FLOOR - np.array([each.dice[candidate] for each in observations]))
+    known = ~np.isnan(errors)
+    design = np.concatenate([np.broadcast_to(np.eye(len(REGIONS)), (*errors.shape, len(REGIONS))), doubts], axis=-1)
+    # More doubt may never mean a better estimate.
+    lowest = [-np.inf] * len(REGIONS) + [0] * doubts.shape[-1]
+    solution = lsq_linear(design[known], errors[known], (lowest, np.inf)).x.tolist()
+    temperatures = [_temperature(counts) for counts in sum(each.counts for each in observations)]  # type: ignore[union-attr]
+    model = Calibration(temperatures, solution[: len(REGIONS)], solution[len(REGIONS) :], 0.0, len(observations))
+
+    ratios = [(o.true_volumes_ml + VOLUME_FLOOR_ML) / (o.volumes_ml[candidate] + VOLUME_FLOOR_ML) for o in observations]
+    factor = conformal_quantile(abs(np.log(ratios)) / (1 + ERROR_FLOOR - model.estimated_dice(doubts)))
+    return replace(model, interval_factor=factor)
+
+
+def _temperature(counts: np.ndarray) -> float:
+    """The maximum-likelihood divisor of the logits, from (2, logits) counts outside and inside the truth."""
+    if not counts.any(axis=1).all():
+        return 1.0
+
+    def cross_entropy(temperature: float) -> float:
+        return -(counts[0] @ log_expit(-LOGITS / temperature) + counts[1] @ log_expit(LOGITS / temperature))
+
+    return float(minimize_scalar(cross_entropy, bounds=(0.25, 4)).x)

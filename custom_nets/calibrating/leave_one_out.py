@@ -1,0 +1,74 @@
+"""How well thresholds and calibration do on a case that they were not fitted to, each beside a naive baseline."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from custom_nets.calibrating.fitting import COVERAGE, best_candidate, conformal_quantile, fit_calibration
+from custom_nets.calibrating.observation import LOGITS, Observation
+from custom_nets.metrics.statistics import spearman, with_interval
+from custom_nets.metrics.uncertainty import auroc, calibration_error
+from custom_nets.studies.labels import REGIONS
+from custom_nets.transforms.postprocessing import Thresholds
+
+
+def leave_one_out(observations: Sequence[Observation], candidates: Sequence[Thresholds]) -> dict[str, Any]:
+    """Each figure is over all cases and regions, with its 95% bootstrap interval over cases."""
+    held = [_held_out(case, [other for other in observations if other is not case]) for case in observations]
+    tables = {name: np.array([case[name] for case in held], float) for name in held[0]}
+    figures = {name: with_interval(table, _STATISTICS.get(name, np.nanmean)) for name, table in tables.items()}
+    figures |= {f"dice_{region}": with_interval(tables["dice"][:, index]) for index, region in enumerate(REGIONS)}
+    means = np.nanmean([case.dice for case in observations], axis=(0, 2))
+    in_sample = [{**vars(each), "dice": float(mean)} for each, mean in zip(candidates, means, strict=True)]
+    return {"leave_one_out": figures, "candidates": in_sample}
+
+
+_STATISTICS: dict[str, Any] = {
+    "dice_spearman": spearman,
+    "dice_spearman_of_constant": spearman,
+    "interval_median_width": np.nanmedian,
+    "interval_median_width_of_constant": np.nanmedian,
+}
+
+
+def _held_out(case: Observation, others: Sequence[Observation]) -> dict[str, Any]:
+    candidate = best_candidate(others)
+    model, dice, volumes = fit_calibration(others, candidate), case.dice[candidate], case.volumes_ml[candidate]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        share = conformal_quantile(abs(np.array([o.true_volumes_ml / o.volumes_ml[candidate] for o in others]) - 1))
+        constant = np.fmax(volumes[:, None] * [1 - share, 1 + share], 0)
+    return {
+        "dice": dice,
+        "dice_of_mildest_thresholds": case.dice[0],
+        "dice_spearman": np.column_stack([model.estimated_dice(case.doubts), dice]),
+        "dice_spearman_of_constant": np.column_stack([np.mean([o.dice[candidate] for o in others], axis=0), dice]),
+        **_interval_figures(model.volume_intervals(volumes, case.doubts), volumes, case.true_volumes_ml, ""),
+        **_interval_figures(constant, volumes, case.true_volumes_ml, "_of_constant"),
+        "error_auroc": [auroc(*_by_confidence(counts)[:, ::-1]) for counts in case.counts],
+        "error_auroc_of_boundary": case.boundary_auroc,
+        "calibration_error": list(map(_calibration_error, case.counts, model.temperatures)),
+        "calibration_error_before": [_calibration_error(counts, 1.0) for counts in case.counts],
+    }
+
+
+def _interval_figures(ends: np.ndarray, volumes: np.ndarray, truth: np.ndarray, suffix: str) -> dict[str, np.ndarray]:
+    """The interval score (Gneiting and Raftery 2007) is the width plus 20 times any miss, in mL; lower is better."""
+    low, high = ends.T
+    miss = np.maximum(np.maximum(low - truth, truth - high), 0)
+    return {
+        f"interval_coverage{suffix}": 1 - np.sign(miss),
+        f"interval_median_width{suffix}": (high - low) / np.where(volumes > 0, volumes, np.nan),
+        f"interval_score_ml{suffix}": high - low + 2 / (1 - COVERAGE) * miss,
+    }
+
+
+def _by_confidence(counts: np.ndarray) -> np.ndarray:
+    """(2, logits / 2): the wrong and the right voxels by the size of their logit, least confident first."""
+    half = len(LOGITS) // 2
+    return counts[:, half:] + counts[::-1, half - 1 :: -1]
+
+
+def _calibration_error(counts: np.ndarray, temperature: float) -> float | None:
+    return calibration_error(*_by_confidence(counts), expit(LOGITS[len(LOGITS) // 2 :] / temperature))

@@ -1,0 +1,1 @@
+"""From an image to the consensus of members and augmentations."""

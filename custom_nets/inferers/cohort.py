@@ -1,0 +1,109 @@
+"""The engine that takes a cohort through the pipeline, one study at a time."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import ignite.distributed as idist
+import torch
+from ignite.engine import EventEnum
+from monai.data import Dataset
+from monai.engines import Evaluator
+from monai.inferers import Inferer
+
+from custom_nets.errors import first_line, input_error_behind, raise_all
+from custom_nets.networks import Ensemble
+from custom_nets.studies.study import Study
+
+logger = logging.getLogger(__name__)
+
+
+class StudyEvents(EventEnum):
+    """``SEGMENTED`` fires with the post-processed study as the engine's output.
+
+    ``COHORT_DONE`` fires once, in the first process, when the engine has every process's results.
+    """
+
+    SEGMENTED = "segmented"
+    COHORT_DONE = "cohort_done"
+
+
+class ReadAhead:
+    """Loads the next study in a thread. A study that fails to load raises from its own future, and only there.
+
+    Args:
+        finished: returns the stored result of a study that needs no work.
+    """
+
+    def __init__(self, dataset: Dataset, finished: Callable[[Study], dict[str, Any] | None]) -> None:
+        self.dataset, self.finished = dataset, finished
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def __iter__(self) -> Iterator[tuple[Study, Future]]:
+        with ThreadPoolExecutor(1) as thread:
+            loading = thread.submit(self._load, 0)
+            for index, item in enumerate(self.dataset.data):
+                loaded = loading
+                if index + 1 < len(self):
+                    loading = thread.submit(self._load, index + 1)
+                yield item["study"], loaded
+
+    def _load(self, index: int) -> Any:
+        result = self.finished(self.dataset.data[index]["study"])
+        return self.dataset[index] if result is None else {"result": result}
+
+
+class CohortEvaluator(Evaluator):
+    """MONAI's evaluator, except that a bad study does not stop the others.
+
+    Attributes:
+        results: the summary of each study that is finished, now or earlier.
+        failures: for each other case, one line that says why.
+    """
+
+    def __init__(
+        self,
+        device: torch.device,
+        val_data_loader: ReadAhead,
+        network: Ensemble,
+        inferer: Inferer,
+        postprocessing: Callable,
+        val_handlers: Sequence,
+    ) -> None:
+        self.network, self.inferer, self.postprocessing = network, inferer, postprocessing
+        self.results: list[dict[str, Any]] = []
+        self.failures: dict[str, str] = {}
+        super().__init__(device, val_data_loader, val_handlers=val_handlers, event_names=[StudyEvents], decollate=False)
+
+    def run(self, global_epoch: int = 1) -> list[dict[str, Any]]:  # type: ignore[override]
+        """Raises :class:`InputError` after the last study, if any failed."""
+        self.results, self.failures = [], {}
+        if len(self.data_loader):  # type: ignore[arg-type]
+            super().run(global_epoch)
+        if idist.get_world_size() > 1:
+            shares: list[Any] = [None] * idist.get_world_size()
+            torch.distributed.all_gather_object(shares, (self.results, self.failures))
+            self.results = [result for results, _ in shares for result in results]
+            self.failures = {case: reason for _, failures in shares for case, reason in failures.items()}
+        if idist.get_rank() == 0:
+            self.fire_event(StudyEvents.COHORT_DONE)
+        raise_all(self.failures.values())
+        return self.results
+
+    def _iteration(self, engine: Any, batchdata: Any) -> dict:
+        study, loading = batchdata
+        try:
+            data = loading.result()
+            if "result" not in data:
+                (consensus,) = self.inferer(data["image"][None].to(self.state.device), self.network)
+                self.state.output = data = self.postprocessing({**data, "pred": consensus})
+                self.fire_event(StudyEvents.SEGMENTED)
+            self.results.append(data["result"])
+        except Exception as error:
+            if (cause := input_error_behind(error) or (error if isinstance(error, OSError) else None)) is None:
+                logger.exception("%s met an unexpected error", study.case)
+            self.failures[study.case] = str(study.error(first_line(cause or error)))
+        return {}

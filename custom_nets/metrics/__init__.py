@@ -1,0 +1,1 @@
+"""The BraTS challenge's measures, on boolean NumPy masks."""

@@ -1,0 +1,98 @@
+"""The ensemble as one module, whose state dict describes itself."""
+
+import json
+from collections.abc import Collection, Sequence
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from custom_nets.errors import InputError
+from custom_nets.networks.blocks import total
+from custom_nets.networks.description import describe
+from custom_nets.networks.member import Member
+from custom_nets.studies.labels import REGIONS
+from custom_nets.studies.sequences import SEQUENCES
+
+FORMAT_VERSION = 1
+PREPROCESSING = {
+    "sequences": list(SEQUENCES),
+    "orientation": "RAS",
+    "spacing_mm": 1.0,
+    "intensity": "z-score in the brain, zero outside",
+    "regions": list(REGIONS),
+}
+# MONAI's loaders pass over a tensor whose shape differs from the module's, so descriptions are padded to one size.
+_DESCRIPTION_BYTES = 1 << 16
+# These change how a member is run, not what its weights mean.
+_FREE_ARGUMENTS = ("window", "overlap")
+
+
+class Ensemble(nn.Module):
+    """The mean of the members' probabilities: (batch, 4, x, y, z) to (batch, 3, x, y, z).
+
+    Attributes:
+        training_record: how the weights came about, with a digest of each patient that they learned from.
+        fitted: what was fitted to the ensemble as a whole, after training: thresholds and calibration.
+    """
+
+    __jit_ignored_attributes__: ClassVar[list[str]] = ["training_record", "fitted", "sources"]
+
+    def __init__(self, members: Sequence[Member]) -> None:
+        super().__init__()
+        if not members or not all(isinstance(member, Member) for member in members):
+            raise InputError("an ensemble needs members; list them as in --members \"['%member_3d']\"")
+        self.members = nn.ModuleList(members)
+        self.training_record: dict[str, Any] = {}
+        self.fitted: dict[str, Any] = {}
+        self.sources: list[dict[str, str]] = []
+
+    def forward(self, image: Tensor) -> Tensor:
+        return total([member(image) for member in self.members]) / len(self.members)
+
+    def member_list(self) -> list[Member]:
+        return [member for member in self.members if isinstance(member, Member)]
+
+    def members_for(self, sequences: Collection[str]) -> list[Member]:
+        """The members that were trained for these sequences."""
+        if not (able := [member for member in self.member_list() if member.accepts(sequences)]):
+            needed = ",".join(self.member_list()[0].sequences)
+            raise InputError(f"these weights need {needed}, not {','.join(sequences)}; choose other --weights")
+        return able
+
+    def get_extra_state(self) -> Tensor:
+        description = {
+            "format": FORMAT_VERSION,
+            "preprocessing": PREPROCESSING,
+            "members": [describe(member) for member in self.members],
+            "training": self.training_record,
+            "fitted": self.fitted,
+        }
+        text = json.dumps(description, separators=(",", ":")).encode()
+        return torch.frombuffer(bytearray(text + b" " * (-len(text) % _DESCRIPTION_BYTES)), dtype=torch.uint8)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        """Refuses other members' weights even when loading is not strict, which would leave these ones random."""
+        description = decode_description(state)
+        if not self.matches(description):
+            raise InputError("the weights belong to other networks than the config's; name them by --weights")
+        self.training_record, self.fitted = description["training"], description["fitted"]
+
+    def matches(self, description: dict[str, Any]) -> bool:
+        return _agrees(description["members"], [describe(member) for member in self.members])
+
+
+def decode_description(state: Tensor) -> dict[str, Any]:
+    description = json.loads(state.cpu().numpy().tobytes())
+    if description["format"] > FORMAT_VERSION or description["preprocessing"] != PREPROCESSING:
+        raise InputError("the weights come from a newer release; upgrade gliomaseg")
+    return description
+
+
+def _agrees(stored: Any, own: Any) -> bool:
+    """Arguments that a class has gained since the weights were stored do not count."""
+    if isinstance(stored, dict) and isinstance(own, dict):
+        return all(key in _FREE_ARGUMENTS or _agrees(value, own.get(key)) for key, value in stored.items())
+    if isinstance(stored, list) and isinstance(own, list):
+        return len(stored) == len(own) and all(map(_agrees, stored, own))
+    return stored == own

@@ -1,0 +1,92 @@
+"""From what a user points at to a cohort of studies with unique names."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from custom_nets.options import PathLike, user_path
+from custom_nets.studies.case_list import read_case_list
+from custom_nets.errors import InputError
+from custom_nets.studies.folders import search_folders, stacked_study
+from custom_nets.studies.names import IMAGE_SUFFIX, parse_name, patient_of
+from custom_nets.studies.sequences import SEQUENCES, parse_sequences
+from custom_nets.studies.study import Source, Study
+
+
+class NoStudies(InputError):
+    """Nothing there is named like a study."""
+
+
+def find_studies(
+    dataset_dir: PathLike | None,
+    sequences: str | Iterable[str] | None = None,
+    channel_order: str | Iterable[str] | None = None,
+    files: Mapping[str, PathLike | None] | None = None,
+) -> list[Study]:
+    """The studies in a folder tree, a CSV list or one 4D file, or the one study that ``files`` make up.
+
+    Args:
+        sequences: those to use; by default all four, and a study that lacks one has a ``problem``.
+        channel_order: the sequences in numbered files or a 4D file, where there is no dataset.json.
+        files: the file of each sequence, in place of ``dataset_dir``.
+    """
+    wanted = SEQUENCES if sequences is None else parse_sequences(sequences, "--sequences")
+    order = None if channel_order is None else parse_sequences(channel_order, "--channel_order")
+    named = {name: user_path(path, f"--{name.lower()}") for name, path in (files or {}).items() if path is not None}
+    if named and dataset_dir is not None:
+        raise InputError("give either a folder of studies or one file for each sequence, not both")
+    studies = [_named_study(named)] if named else _studies_at(user_path(dataset_dir, "--dataset_dir"), order)
+    return [_restricted(study, wanted) for study in studies]
+
+
+def _studies_at(root: Path, order: tuple[str, ...] | None) -> list[Study]:
+    if root.is_dir():
+        studies = with_unique_names(search_folders(root, order))
+    elif not root.exists():
+        raise InputError(f"{root} does not exist; give a folder of studies or a CSV list")
+    elif IMAGE_SUFFIX.search(root.name):
+        studies = [stacked_study(root, order)]
+    else:
+        studies = read_case_list(root)
+        if twice := _shared_names(studies):
+            raise InputError(f"{root} lists {min(twice)!r} twice; give each case its own name")
+    if not studies:
+        expected = "<case>_t1, _t1c, _t2 and _flair, ending in .nii.gz, .nii, .mha or .nrrd"
+        raise NoStudies(f"no studies in {root}; name each study's files {expected}")
+    return studies
+
+
+def _named_study(files: dict[str, Path]) -> Study:
+    first = next(iter(files.values()))
+    name = parse_name(first)
+    case = (name and name.prefix) or first.parent.name or "study"
+    return Study(case, {sequence: Source(path) for sequence, path in files.items()}, patient=patient_of(case))
+
+
+def _restricted(study: Study, wanted: tuple[str, ...]) -> Study:
+    images = {name: study.images[name] for name in SEQUENCES if name in wanted and name in study.images}
+    if study.problem is None and (missing := [name for name in wanted if name not in images]):
+        where = "".join(f" beside {source.path}" for source in list(study.images.values())[:1])
+        without = f", or go without by --sequences {','.join(images)}" if images else ""
+        return replace(study, images=images, problem=f"no {' or '.join(missing)} file{where}; add it{without}")
+    return replace(study, images=images)
+
+
+def _shared_names(studies: Iterable[Study]) -> set[str]:
+    """Letter case does not tell names apart: on some file systems it does not tell folders apart."""
+    return {name for name, count in Counter(study.case.casefold() for study in studies).items() if count > 1}
+
+
+def with_unique_names(found: list[tuple[Path, Study]]) -> list[Study]:
+    """Studies that share a name get their folders' names in front of it, as many as it takes."""
+    studies = [study for _, study in found]
+    above = [list((folder.parent if folder.name == study.case else folder).parts[1:]) for folder, study in found]
+    while shared := _shared_names(studies):
+        for index, study in enumerate(studies):
+            if study.case.casefold() in shared:
+                folder = above[index].pop().lstrip(".") if above[index] else str(index)
+                # In p1/baseline and p2/baseline, it is the outer folder that names the person.
+                patient = folder.lower() if study.patient == study.case.lower() else study.patient
+                studies[index] = replace(study, case=f"{folder}_{study.case}", patient=patient)
+    return sorted(studies, key=lambda study: study.case)

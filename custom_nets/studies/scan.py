@@ -1,0 +1,111 @@
+"""A study's sequences in memory: on one grid, cropped to the brain and z-scored."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from custom_nets.errors import InputError
+from custom_nets.studies.frame import Frame, bounding_box, regridded, reordered
+from custom_nets.studies.images import Grid, read_image
+from custom_nets.studies.study import Source, Study
+
+EXTENT_LIMITS_MM = (16, 400)
+
+
+@dataclass(eq=False)
+class Scan:
+    """All arrays are (x, y, z) in ``frame``.
+
+    Attributes:
+        images: each sequence as float32, with mean 0 and deviation 1 in the brain and 0 outside it.
+        brain: where at least half the sequences differ from their background.
+        foregrounds: the same for each sequence alone, and ``foreground_ml`` its volume on the whole grid.
+        doubts: reasons, in words, to look at the result of this study.
+    """
+
+    study: Study
+    frame: Frame
+    images: dict[str, np.ndarray]
+    brain: np.ndarray
+    foregrounds: dict[str, np.ndarray]
+    foreground_ml: dict[str, float]
+    doubts: list[str] = field(default_factory=list)
+
+
+def read_scan(study: Study) -> Scan:
+    """The grid is that of T1c, or without it that of the first sequence. Errors name the case."""
+    try:
+        if study.problem:
+            raise InputError(study.problem)
+        return _read(study)
+    except InputError as error:
+        raise study.error(error) from error
+
+
+def _read(study: Study) -> Scan:
+    files = {path: read_image(path) for path in dict.fromkeys(source.path for source in study.images.values())}
+    reference = study.images.get("T1c") or next(iter(study.images.values()))
+    grid = files[reference.path][1]
+    volumes = {name: _on_grid(source, files, grid) for name, source in study.images.items()}
+
+    votes = sum(foreground.view(np.uint8) for _, foreground in volumes.values())
+    brain = np.asarray(votes >= (len(volumes) + 1) // 2)
+    frame = Frame(grid, bounding_box(brain))
+    brain = np.ascontiguousarray(frame.crop(brain))
+    extent, (low, high) = brain.shape * frame.spacing, EXTENT_LIMITS_MM
+    if extent.min() < low or extent.max() > high:
+        found = " x ".join(f"{length:.0f}" for length in extent)
+        raise InputError(f"the brain in {reference} spans {found} mm, not {low} to {high}; check its header's spacing")
+
+    foregrounds = {name: np.ascontiguousarray(frame.crop(mask)) for name, (_, mask) in volumes.items()}
+    return Scan(
+        study,
+        frame,
+        {n: _z_scored(frame.crop(v), foregrounds[n], brain, study.images[n]) for n, (v, _) in volumes.items()},
+        brain,
+        foregrounds,
+        {name: np.count_nonzero(mask) * frame.voxel_mm3 / 1000 for name, (_, mask) in volumes.items()},
+        [f"{path.name}: {doubt}" for path, (_, own_grid) in files.items() if (doubt := own_grid.doubt())],
+    )
+
+
+def _on_grid(source: Source, files: dict[Path, tuple[np.ndarray, Grid]], grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """One sequence and its foreground."""
+    volumes, own_grid = files[source.path]
+    if source.volume is None and len(volumes) > 1:
+        raise InputError(f"{source} holds {len(volumes)} volumes where one sequence was expected; split it")
+    voxels = volumes[source.volume or 0]
+    foreground = foreground_of(voxels, source)
+    if (moved := reordered(voxels, own_grid, grid)) is not None:
+        return moved, regridded(foreground, own_grid, grid, order=0)
+    # Dividing by the brain's share of each new voxel keeps the background's value from leaking into the brain.
+    share = regridded(foreground.astype(np.float32), own_grid, grid, order=1)
+    mixed = regridded(np.where(foreground, voxels, 0).astype(np.float32), own_grid, grid, order=1)
+    return mixed / np.maximum(share, 0.5), share >= 0.5
+
+
+def foreground_of(voxels: np.ndarray, source: Source) -> np.ndarray:
+    """The background is whatever value most corners have: zero, another constant, or NaN."""
+    values, counts = np.unique(voxels[np.ix_(*[[0, -1]] * 3)], return_counts=True)
+    background = values[counts.argmax()]
+    foreground = ~np.isnan(voxels) if np.isnan(background) else voxels != background
+    if voxels.dtype.kind == "f" and (bad := np.count_nonzero(foreground & ~np.isfinite(voxels))):
+        raise InputError(f"{source} has {bad:,} NaN or infinite voxels; export it again")
+    if not foreground.any():
+        raise InputError(f"{source} is constant; export it again, or leave it out by --sequences")
+    return foreground
+
+
+def _z_scored(voxels: np.ndarray, foreground: np.ndarray, brain: np.ndarray, source: Source) -> np.ndarray:
+    image, measured = np.array(voxels, np.float32, order="C"), foreground & brain
+    values = image[measured]
+    if values.size < 0.2 * np.count_nonzero(brain):
+        raise InputError(f"{source} hardly overlaps the other sequences in space; register them to each other")
+    if values.min() == values.max():
+        raise InputError(f"{source} is constant inside the brain; export it again, or leave it out by --sequences")
+    # A hole in this sequence alone is most often a dark voxel that was clipped to the background.
+    image[~measured] = np.quantile(values[::16], 0.001)
+    image -= values.mean(dtype=np.float64).astype(np.float32)
+    image *= brain / values.std(dtype=np.float64).astype(np.float32)
+    return image

@@ -1,0 +1,71 @@
+"""A study: the files of one examination, before any is read."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from custom_nets.errors import InputError
+
+
+@dataclass(frozen=True)
+class Source:
+    """An image file, or one volume of a 4D file."""
+
+    path: Path
+    volume: int | None = None
+
+    def __str__(self) -> str:
+        return str(self.path) if self.volume is None else f"{self.path} (volume {self.volume})"
+
+
+@dataclass(frozen=True)
+class Study:
+    """
+    Attributes:
+        case: the name of the study's outputs, unique in its cohort.
+        images: the source of each sequence that is to be used.
+        labels: the candidates for the expert label file; exactly one, if the study is to be learned from or scored.
+        scheme: the label scheme that the files' names or their dataset.json point to.
+        patient: the same for all of one person's studies, as far as their names tell.
+        grade: as listed, or from a folder named HGG or LGG.
+        problem: why the files do not make a study. Reading raises it, so that other studies can go on.
+    """
+
+    case: str
+    images: Mapping[str, Source] = field(default_factory=dict)
+    labels: tuple[Path, ...] = ()
+    scheme: str | None = None
+    patient: str = ""
+    grade: str | None = None
+    problem: str | None = None
+
+    def error(self, reason: object) -> InputError:
+        """An error that names the case, once."""
+        return InputError(f"{self.case}: {str(reason).removeprefix(f'{self.case}: ')}")
+
+    @property
+    def label_file(self) -> Path:
+        if not self.labels:
+            raise self.error(self.problem or f"no label file; put {self.case}_seg.nii.gz beside the images")
+        if len(self.labels) > 1:
+            raise self.error(f"{' and '.join(map(str, self.labels))} both look like its labels; move one away")
+        return self.labels[0]
+
+    def digest(self, path: Path) -> str:
+        """The SHA-256 of one of the study's files."""
+        try:
+            with path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+        except OSError as error:
+            raise self.error(f"cannot read {path} ({error.strerror}); check its path and permissions") from error
+
+    def contents(self) -> dict[str, str]:
+        """For each sequence, text that changes whenever its voxels might."""
+        if self.problem:
+            raise self.error(self.problem)
+        digests = {path: self.digest(path) for path in {source.path for source in self.images.values()}}
+        return {
+            name: digests[source.path] + ("" if source.volume is None else f":{source.volume}")
+            for name, source in self.images.items()
+        }

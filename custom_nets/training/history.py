@@ -1,0 +1,59 @@
+"""A run's curves: one row for each epoch and member."""
+
+import logging
+import math
+from collections import defaultdict
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from ignite.engine import Engine, Events
+
+from custom_nets.errors import InputError
+from custom_nets.files import write_text
+from custom_nets.pages import as_csv
+from custom_nets.studies.labels import REGIONS
+from custom_nets.training.trainees import Trainees
+from custom_nets.training.validation import HeldOutDice
+
+logger = logging.getLogger(__name__)
+_DICE = [f"dice_{region}" for region in REGIONS]
+
+
+class History:
+    """A handler for the trainer, to be attached after validation. It stops the run at a loss that is not finite."""
+
+    def __init__(self, trainees: Trainees, held_out: HeldOutDice) -> None:
+        self.trainees, self.held_out = trainees, held_out
+        self.rows: list[dict[str, Any]] = []
+        self._losses: dict[int, list[float]] = defaultdict(list)
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.ITERATION_COMPLETED, self._add_step)
+        engine.add_event_handler(Events.EPOCH_COMPLETED, self._add_epoch)
+
+    def scores(self, member: int) -> list[float]:
+        """The member's validation Dice at each epoch, averaged over the regions. Empty if it leaves nothing out."""
+        return [fmean(row[key] for key in _DICE) for row in self.rows if row["member"] == member and _DICE[0] in row]
+
+    def write_csv(self, path: Path) -> None:
+        write_text(path, as_csv(self.rows, ["epoch", "member", "learning_rate", "loss", *_DICE]))
+
+    def _add_step(self, engine: Any) -> None:
+        loss, member = engine.state.output["loss"].item(), self.trainees.places[engine.state.batch["turn"]][0]
+        if not math.isfinite(loss):
+            raise InputError(
+                f"the loss of member {member} is {loss} at step {engine.state.iteration}; "
+                "start a new run with a lower --learning_rate"
+            )
+        self._losses[member].append(loss)
+
+    def _add_epoch(self, engine: Any) -> None:
+        for member, losses in sorted(self._losses.items()):
+            row = {"epoch": engine.state.epoch, "member": member, "loss": fmean(losses)}
+            row["learning_rate"] = engine.optimizer.param_groups[member]["lr"]
+            row.update(zip(_DICE, self.held_out.scores.get(member, []), strict=False))
+            self.rows.append(row)
+            figures = ", ".join(f"{key} {row[key]:.3f}" for key in ("loss", *_DICE) if key in row)
+            logger.info("epoch %d of %d, member %d: %s", engine.state.epoch, engine.state.max_epochs, member, figures)
+        self._losses.clear()

@@ -1,0 +1,22 @@
+"""Losses over logits and targets of shape (batch, channels, x, y, z). All compute in float32."""
+
+from monai.losses import DiceLoss
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+class RegionLoss(nn.Module):
+    """Soft Dice of each region, pooled over the batch, plus ``cross_entropy`` times the binary cross-entropy.
+
+    Dice alone gives no gradient against false positives when a region is absent. MONAI's ``DiceCELoss`` would
+    take a softmax across the regions, which overlap.
+    """
+
+    def __init__(self, cross_entropy: float = 1.0) -> None:
+        super().__init__()
+        self.cross_entropy = cross_entropy
+        self.dice = DiceLoss(sigmoid=True, batch=True, smooth_nr=1.0, smooth_dr=1.0)
+
+    def forward(self, logits: Tensor, target: Tensor) -> Tensor:
+        logits, target = logits.float(), target.float()
+        return self.dice(logits, target) + self.cross_entropy * F.binary_cross_entropy_with_logits(logits, target)

@@ -1,0 +1,140 @@
+"""The run folder: the assembled ensemble, the curves, and a checkpoint from which the same command resumes."""
+
+import json
+import logging
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import ignite.distributed as idist
+import torch
+from ignite.engine import Engine, Events
+
+from custom_nets import __version__
+from custom_nets.errors import InputError
+from custom_nets.files import replacing
+from custom_nets.networks import Ensemble, save_ensemble
+from custom_nets.networks.description import describe
+from custom_nets.networks.weights import WEIGHTS_NAME, read_tensors
+from custom_nets.options import choice
+from custom_nets.training.datasets import PatchBatches
+from custom_nets.training.folds import patient_digest
+from custom_nets.training.history import History
+
+logger = logging.getLogger(__name__)
+FORMAT_VERSION = 1
+
+
+class RunFolder:
+    """A handler for the trainer, to be attached last. It resumes at the start and saves after each epoch.
+
+    Args:
+        recipe: the settings that shape the result. A run is resumed only with the same ones, and the same cases.
+        keep: ``"last"`` or ``"best"``: which epoch of each member goes into the ensemble.
+        selection: ``{"among": member indices, "best": n}`` for each group of members, to assemble only the best.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        ensemble: Ensemble,
+        dataset: PatchBatches,
+        history: History,
+        recipe: Mapping[str, Any],
+        keep: str = "last",
+        selection: Sequence[Mapping[str, Any]] | None = None,
+    ) -> None:
+        self.folder, self.ensemble, self.history, self.selection = folder, ensemble, history, selection
+        self.keeps_best = choice({"last": False, "best": True}, keep, "--keep")
+        self.recipe, self.cases = json.loads(json.dumps({**recipe, "keep": keep})), dataset.cases
+        self.best: dict[int, dict[str, torch.Tensor]] = {}
+        self.checkpoint = folder / "checkpoint.pt"
+        self.identity = {
+            **self.recipe,
+            "set of cases": [case.digest for case in self.cases],
+            "set of members": [describe(member) for member in ensemble.members],
+            "starting point": [source["sha256"] for source in ensemble.sources],
+        }
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.STARTED, self._start)
+        if idist.get_rank() == 0:
+            engine.add_event_handler(Events.EPOCH_COMPLETED, self._save)
+            engine.add_event_handler(Events.COMPLETED, lambda: logger.info("weights: %s", self.folder / WEIGHTS_NAME))
+
+    def _start(self, engine: Any) -> None:
+        if self.checkpoint.exists():
+            self._resume(engine, read_tensors(self.checkpoint)[0])
+        elif (self.folder / WEIGHTS_NAME).exists():
+            raise InputError(f"{self.folder} holds weights but no run to resume; choose another --output_dir")
+        elif idist.get_rank() == 0:
+            self._write_checkpoint(engine)
+
+    def _resume(self, engine: Any, stored: dict[str, Any]) -> None:
+        if stored.get("format") != FORMAT_VERSION:
+            raise InputError(
+                f"{self.checkpoint} is not a run that this release can resume; choose another --output_dir"
+            )
+        if changed := [name for name, value in stored["identity"].items() if self.identity.get(name) != value]:
+            if stored["epoch"] == 0:
+                return
+            raise InputError(
+                f"the run in {self.folder} has another {' and '.join(changed)}; "
+                "repeat its command to resume it, or choose another --output_dir"
+            )
+        self.ensemble.load_state_dict(stored["ensemble"])
+        engine.optimizer.load_state_dict(stored["optimizer"])
+        if engine.scaler and stored["scaler"]:
+            engine.scaler.load_state_dict(stored["scaler"])
+        torch.set_rng_state(stored["random_state"])
+        self.history.rows, self.best = stored["history"], stored["best"]
+        engine.state.epoch = stored["epoch"]
+        engine.state.iteration = engine.data_loader.sampler.first = stored["epoch"] * engine.state.epoch_length
+        logger.info("resuming after epoch %d of %d", stored["epoch"], engine.state.max_epochs)
+
+    def _save(self, engine: Any) -> None:
+        for index, member in enumerate(self.ensemble.members):
+            if self.keeps_best and (scores := self.history.scores(index)) and scores[-1] == max(scores):
+                self.best[index] = deepcopy(member.state_dict())
+        save_ensemble(self._assembled(engine), self.folder / WEIGHTS_NAME)
+        self.history.write_csv(self.folder / "curves.csv")
+        # Last: if the process dies before this, the epoch is repeated and the other files with it.
+        self._write_checkpoint(engine)
+
+    def _write_checkpoint(self, engine: Any) -> None:
+        checkpoint = {
+            "format": FORMAT_VERSION,
+            "identity": self.identity,
+            "epoch": engine.state.epoch,
+            "ensemble": self.ensemble.state_dict(),
+            "optimizer": engine.optimizer.state_dict(),
+            "scaler": engine.scaler.state_dict() if engine.scaler else None,
+            "random_state": torch.get_rng_state(),
+            "history": self.history.rows,
+            "best": self.best,
+        }
+        with replacing(self.checkpoint) as file:
+            torch.save(checkpoint, file)
+
+    def _assembled(self, engine: Any) -> Ensemble:
+        """A new ensemble, so that thresholds and calibration fitted to the starting weights are left behind."""
+        members = deepcopy(self.ensemble.member_list())
+        for index, state in self.best.items():
+            members[index].load_state_dict(state)
+        assembled, before = Ensemble([members[index] for index in self._selected()]), self.ensemble.training_record
+        run = {"version": __version__, "epoch": engine.state.epoch, "epochs": engine.state.max_epochs}
+        assembled.training_record = {
+            "runs": [*before.get("runs", []), {**run, "cases": len(self.cases), **self.recipe}],
+            "patients": sorted({*before.get("patients", []), *(patient_digest(case.study) for case in self.cases)}),
+        }
+        return assembled
+
+    def _selected(self) -> list[int]:
+        def score(member: int) -> float:
+            scores = self.history.scores(member) or [0.0]
+            return max(scores) if self.keeps_best else scores[-1]
+
+        if self.selection is None:
+            return list(range(len(self.ensemble.members)))
+        return [i for group in self.selection for i in sorted(group["among"], key=score, reverse=True)[: group["best"]]]

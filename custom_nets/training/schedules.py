@@ -1,0 +1,23 @@
+"""Learning rates. They follow from the trainer's step and the run's history, so resuming needs no state of theirs."""
+
+from ignite.engine import Engine, Events
+from torch.optim import Optimizer
+
+
+class WarmupThenDecay:
+    """Rises for ``warmup_steps`` of each network, holds, then falls linearly to zero over the last ``decay_share``."""
+
+    def __init__(self, optimizer: Optimizer, networks: int, warmup_steps: int, decay_share: float) -> None:
+        self.optimizer, self.networks = optimizer, networks
+        self.warmup_steps, self.decay_share = warmup_steps, decay_share
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.ITERATION_STARTED, self)
+
+    def __call__(self, engine: Engine) -> None:
+        state = engine.state
+        step = (state.iteration - 1) // self.networks
+        steps = (state.max_epochs or 1) * (state.epoch_length or 1) // self.networks
+        share = min((step + 1) / self.warmup_steps, 1.0, (1 - step / steps) / self.decay_share)
+        for group in self.optimizer.param_groups:
+            group["lr"] = self.optimizer.defaults["lr"] * share

@@ -1,0 +1,43 @@
+"""The ensemble as the trainer sees it."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from custom_nets.networks import Ensemble, load_ensemble
+from custom_nets.options import PathLike, switch
+
+
+def starting_ensemble(
+    network_def: Ensemble, finetune: bool, weights: PathLike | Sequence[PathLike] | None, bundle_root: PathLike
+) -> Ensemble:
+    """The config's members with random weights or, to fine-tune, ``weights`` (by default the shipped ones)."""
+    if not switch(finetune, "--finetune") and weights is None:
+        return network_def
+    return load_ensemble(weights or f"{bundle_root}/models", network_def)
+
+
+class Trainees(nn.Module):
+    """All the members' networks. One step runs one of them, so only that one learns.
+
+    Attributes:
+        places: for each network, its member's index and its own among that member's.
+    """
+
+    def __init__(self, ensemble: Ensemble, device: torch.device) -> None:
+        super().__init__()
+        self.ensemble = ensemble.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        members = enumerate(ensemble.member_list())
+        self.places = [(i, j) for i, member in members for j in range(len(member.trainable_networks()))]
+
+    def forward(self, patches: Tensor, turn: int) -> Tensor:
+        """The logits of the network whose ``turn`` it is."""
+        index, network = self.places[turn]
+        member = self.ensemble.member_list()[index]
+        patches = member.own_channels(patches).contiguous(memory_format=torch.channels_last_3d)
+        return member.trainable_networks()[network](patches)
+
+    def parameter_groups(self) -> list[dict[str, list[nn.Parameter]]]:
+        """One for each member, so that each can have its own learning rate."""
+        return [{"params": list(member.parameters())} for member in self.ensemble.members]

@@ -1,0 +1,32 @@
+"""Random rotations, zooms and flips, and the resampling that applies them. Training and test time share these."""
+
+import numpy as np
+import torch
+from scipy.spatial.transform import Rotation
+from torch import Tensor
+from torch.nn import functional as F
+
+from custom_nets.networks.member import Augmentation
+
+
+def draw_flips(random: np.random.RandomState, augmentation: Augmentation) -> list[int]:
+    """Each permitted axis with probability 0.5."""
+    return [axis for axis in augmentation.flip_axes if random.random() < 0.5]
+
+
+def draw_warp(random: np.random.RandomState, augmentation: Augmentation) -> np.ndarray:
+    """A 3x3 matrix: a uniform rotation about each axis and a uniform zoom."""
+    angles = random.uniform(-1, 1, 3) * augmentation.rotation_degrees
+    return Rotation.from_euler("xyz", angles, degrees=True).as_matrix() * random.uniform(*augmentation.scale)
+
+
+def warped(volumes: Tensor, to_source: np.ndarray, size: tuple[int, ...]) -> Tensor:
+    """Resample (channels, x, y, z) linearly, with zeros beyond it.
+
+    The voxel at offset ``d`` from the result's centre comes from offset ``to_source @ d`` from the source's centre.
+    """
+    normalised = to_source * np.array(size) / np.array(volumes.shape[1:])[:, None]
+    # grid_sample counts its axes from the last.
+    theta = torch.tensor(np.pad(normalised[::-1, ::-1], ((0, 0), (0, 1))), dtype=torch.float32, device=volumes.device)
+    grid = F.affine_grid(theta[None], [1, 1, *size], align_corners=False)
+    return F.grid_sample(volumes[None].float(), grid, align_corners=False)[0]

@@ -1,0 +1,95 @@
+"""From probabilities to ``regions``: nested boolean masks (3, x, y, z) in the scan's frame."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from monai.transforms import Transform
+
+from custom_nets.errors import InputError
+from custom_nets.metrics.lesions import components
+from custom_nets.options import switch
+from custom_nets.studies.frame import bounding_box
+from custom_nets.studies.labels import ET, TC, WT
+from custom_nets.uncertainty.consensus import nested
+
+Data = dict[Hashable, Any]
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """The defaults are for weights that have had none fitted. BraTS does not count lesions of up to 50 mm3."""
+
+    min_lesion_mm3: float = 50
+    min_enhancing_mm3: float = 0
+    all_core_if_none: bool = False
+
+    def overridden(self, **options: Any) -> "Thresholds":
+        given = {name: value for name, value in options.items() if value is not None}
+        for name, value in given.items():
+            if name == "all_core_if_none":
+                given[name] = switch(value, f"--{name}")
+            elif not isinstance(value, int | float) or not value >= 0:
+                raise InputError(f"--{name} is {value!r}; give a volume in cubic millimetres")
+        return replace(self, **given)
+
+
+def thresholds_of(fitted: Mapping[str, Any], **options: Any) -> Thresholds:
+    """Those fitted to the weights, except where an option is given."""
+    return Thresholds(**fitted.get("thresholds", {})).overridden(**options)
+
+
+class ThresholdRegionsd(Transform):
+    """Each region is where its ``probabilities`` exceed one half, and where the next region is."""
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> Data:
+        return {**data, "regions": nested(data["probabilities"] > 0.5)}
+
+
+class RegionRuled(Transform):
+    """A rule that changes ``regions``."""
+
+    def apply(self, regions: np.ndarray, voxel_mm3: float) -> None:
+        """In place."""
+        raise NotImplementedError
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> Data:
+        regions = data["regions"].copy()
+        if regions[WT].any():
+            self.apply(regions[:, *bounding_box(regions[WT])], data["scan"].frame.voxel_mm3)
+        return {**data, "regions": regions}
+
+
+class DropSmallLesionsd(RegionRuled):
+    """Removes each 26-connected part of the tumour that is smaller than ``min_mm3``."""
+
+    def __init__(self, min_mm3: float) -> None:
+        self.min_mm3 = min_mm3
+
+    def apply(self, regions: np.ndarray, voxel_mm3: float) -> None:
+        if self.min_mm3:
+            lesions, _ = components(regions[WT])
+            regions &= (np.bincount(lesions.ravel()) * voxel_mm3 >= self.min_mm3)[lesions]
+
+
+class SmallEnhancingToNecrosisd(RegionRuled):
+    """The AU-Net paper's first rule: less than ``min_mm3`` of enhancing tumour in all is relabelled as necrosis."""
+
+    def __init__(self, min_mm3: float) -> None:
+        self.min_mm3 = min_mm3
+
+    def apply(self, regions: np.ndarray, voxel_mm3: float) -> None:
+        if np.count_nonzero(regions[ET]) * voxel_mm3 < self.min_mm3:
+            regions[ET] = False
+
+
+class AllCoreIfNoned(RegionRuled):
+    """The AU-Net paper's second rule: a tumour in which no core was found is all core."""
+
+    def __init__(self, enabled: bool) -> None:
+        self.enabled = enabled
+
+    def apply(self, regions: np.ndarray, voxel_mm3: float) -> None:
+        if self.enabled and not regions[TC].any():
+            regions[TC] = regions[WT]

@@ -1,0 +1,82 @@
+"""What a calibrated ensemble can say beyond its raw probabilities. ``custom_nets.calibrating`` fits it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from custom_nets.uncertainty.consensus import Consensus
+
+# Errors are modelled on a log scale; this keeps a perfect score from being infinitely far off.
+ERROR_FLOOR = 0.02
+# Added to every volume, so that a tiny or empty region still gets an interval of some width.
+VOLUME_FLOOR_ML = 0.5
+_EMPTY_REGION_VOXELS = 50
+
+
+def doubts(consensus: Consensus, mean_probability: Tensor) -> np.ndarray:
+    """(3, 2): for each region, two logs of an error 1 - Dice that need no truth.
+
+    The first is the error to be expected if the probabilities were right; the second, the samples' mean error
+    against their own consensus.
+    """
+    probabilities = mean_probability.cpu().numpy()
+    regions = (probabilities > 0.5) & consensus.brain
+    expected = []
+    for probability in probabilities:
+        possible = probability[(probability > 0.02) & consensus.brain]
+        found = possible[possible > 0.5]
+        expected.append((2 * found.sum() + _EMPTY_REGION_VOXELS) / (len(found) + possible.sum() + _EMPTY_REGION_VOXELS))
+    errors = 1 - np.column_stack([expected, consensus.sample_dice(regions).mean(axis=0)])
+    return np.log(errors + ERROR_FLOOR)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """
+    Attributes:
+        temperatures: each region's divisor of the logit. It changes no label.
+        intercepts: for each region, with ``slopes`` for the two ``doubts``: a linear model of the log error.
+        interval_factor: a 90% interval's half-width in log volume, for each unit of estimated error.
+        cases: the number that it was fitted on.
+    """
+
+    temperatures: Sequence[float]
+    intercepts: Sequence[float]
+    slopes: Sequence[float]
+    interval_factor: float
+    cases: int
+
+    def probabilities(self, raw: Tensor) -> Tensor:
+        """(3, x, y, z)."""
+        return raw.logit().div_(torch.tensor(self.temperatures, device=raw.device)[:, None, None, None]).sigmoid_()
+
+    def estimated_dice(self, doubts: np.ndarray) -> np.ndarray:
+        """(..., 3) from (..., 3, 2)."""
+        return np.clip(1 + ERROR_FLOOR - np.exp(doubts @ self.slopes + self.intercepts), 0, 1)
+
+    def volume_intervals(self, volumes_ml: np.ndarray, doubts: np.ndarray) -> np.ndarray:
+        """(..., 3, 2) from (..., 3) and (..., 3, 2)."""
+        half_width = self.interval_factor * (1 + ERROR_FLOOR - self.estimated_dice(doubts))
+        ends = (volumes_ml + VOLUME_FLOOR_ML)[..., None] * np.exp(half_width[..., None] * [-1, 1])
+        return np.maximum(ends - VOLUME_FLOOR_ML, 0)
+
+
+class Calibrations:
+    """The calibrations in a weights file. Each holds only for the sequences and the way of sampling it was fitted with.
+
+    Args:
+        sampling: names the test-time augmentation and the fusion.
+    """
+
+    def __init__(self, fitted: Mapping[str, Any], sampling: str) -> None:
+        self.stored, self.sampling = fitted.get("calibrations", {}), sampling
+
+    def key(self, sequences: Iterable[str]) -> str:
+        return f"{','.join(sequences)} {self.sampling}"
+
+    def for_sequences(self, sequences: Iterable[str]) -> Calibration | None:
+        return Calibration(**stored) if (stored := self.stored.get(self.key(sequences))) else None
