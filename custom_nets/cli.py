@@ -67,6 +67,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "set": {"action": "append", "type": _setting, "metavar": "KEY=JSON", "help": "any other key of the config"},
 }
 _INPUT = "sequences channel_order skip_checks"
+_LABELLING = "channel_order label_scheme"
 _COMMANDS: dict[str, tuple[Callable, str, str]] = {
     "segment": (
         api.segment,
@@ -125,6 +126,22 @@ def _parser() -> argparse.ArgumentParser:
         cases.add_argument("--dataset_dir", help=argparse.SUPPRESS)
     assemble = command("assemble", commands.assemble, "join runs' members into one weights file", "output_file")
     assemble.add_argument("weights", nargs="+", metavar="RUN")
+    labelling = command("label", commands.label, "serve studies to 3D Slicer through MONAI Label", _LABELLING)
+    labelling.add_argument("cases", metavar="CASES")
+    labelling.add_argument(
+        "-o", "--workspace", metavar="DIR", help="for staged studies, labels and weights (default: ./gliomaseg-label)"
+    )
+    labelling.add_argument("--port", type=int, help="on 127.0.0.1 (default: 8000)")
+    export = command(
+        "export-labels", commands.export_labels, "write submitted labels on their studies' grids", "output_dir"
+    )
+    export.add_argument("workspace", metavar="WORKSPACE")
+    importing = command(
+        "import-cascade", commands.import_cascade, "convert the cascade authors' checkpoints", "output_file"
+    )
+    importing.add_argument("checkpoints", metavar="DIR", help="the folder model17 of github.com/taigw/brats17")
+    importing.add_argument("--views", nargs="+", choices=("axial", "sagittal", "coronal"), help="default: all three")
+    importing.add_argument("--cases", metavar="CASES", help="labelled studies to estimate running statistics on")
     command("phantom", commands.phantom, "write a synthetic study to try the commands on", "output_dir")
     command("bundle-path", commands.bundle_path, "print the folder that holds configs/, models/ and docs/")
     return parser

@@ -1,8 +1,12 @@
 """The console's commands that run no config. Each imports only what it needs, so that ``--help`` is instant."""
 
+import importlib.util
+import shlex
+import sys
+
 from custom_nets.errors import InputError, raise_all
 from custom_nets.files import BUNDLE_ROOT
-from custom_nets.options import new_file, output_folder
+from custom_nets.options import new_file, output_folder, user_path
 
 FILES = ("t1", "t1c", "t2", "flair")
 
@@ -33,6 +37,47 @@ def assemble(weights: list[str], output_file: str) -> None:
     save_ensemble(load_ensemble(weights), path)
 
 
+def import_cascade(
+    checkpoints: str, output_file: str, views: list[str] | None = None, cases: str | None = None
+) -> None:
+    path = new_file(output_file)
+    _require("tensorflow", "cascade-import")
+    from custom_nets.importing.cascade import imported_cascade
+    from custom_nets.networks import save_ensemble
+
+    save_ensemble(imported_cascade(user_path(checkpoints, "DIR"), views, cases), path)
+
+
+def label(
+    cases: str,
+    workspace: str = "gliomaseg-label",
+    port: int = 8000,
+    channel_order: str | None = None,
+    label_scheme: str | None = None,
+) -> None:
+    _require("monailabel", "label")
+    from custom_nets.label_app.server import HOST, serve
+    from custom_nets.label_app.workspace import Workspace
+    from custom_nets.studies.discovery import find_studies
+
+    space = Workspace(output_folder(workspace, "--workspace"))
+    studies = [study for study in find_studies(cases, channel_order=channel_order) if not space.holds(study)]
+    failures = space.stage(studies, label_scheme)
+    if not space.staged:
+        raise_all(failures)
+    print(*(f"not staged: {line}" for line in failures), sep="\n", file=sys.stderr)
+    space.install_app()
+    print(f"serving {len(space.staged)} studies at http://{HOST}:{port} from {space.studies}", flush=True)
+    serve(space, port)
+
+
+def export_labels(workspace: str, output_dir: str) -> None:
+    from custom_nets.label_app.workspace import Workspace
+
+    case_list = Workspace(user_path(workspace, "WORKSPACE")).export(output_folder(output_dir))
+    print(f"to train on them: gliomaseg train {shlex.quote(str(case_list))} --finetune -o RUN")
+
+
 def phantom(output_dir: str) -> None:
     from custom_nets.studies.phantom import write_synthetic_study
 
@@ -41,3 +86,8 @@ def phantom(output_dir: str) -> None:
 
 def bundle_path() -> None:
     print(BUNDLE_ROOT)
+
+
+def _require(module: str, extra: str) -> None:
+    if importlib.util.find_spec(module) is None:
+        raise InputError(f"this needs {module}; in the project's folder, run pip install '.[{extra}]'")

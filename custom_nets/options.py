@@ -56,3 +56,8 @@ def count(value: object, flag: str, least: int = 1) -> int:
 def names(value: object) -> list[str]:
     """``"a,b"`` or a list of names."""
     return [str(name).strip().lower() for name in (value if isinstance(value, list | tuple) else str(value).split(","))]
+
+
+def selected(value: T | list[T]) -> T:
+    """MONAI Label offers a list of choices, and passes on the list itself if the client chose none."""
+    return value[0] if isinstance(value, list) else value

@@ -14,7 +14,7 @@ from custom_nets.errors import InputError
 from custom_nets.files import write_text
 from custom_nets.networks import Ensemble, save_ensemble
 from custom_nets.transforms.postprocessing import Thresholds
-from custom_nets.uncertainty.calibration import Calibrations
+from custom_nets.uncertainty.calibration import calibration_key
 
 logger = logging.getLogger("custom_nets.results")
 FEWEST_CASES = 8
@@ -24,7 +24,7 @@ def store_calibration(
     observe: Callable[[], Sequence[Observation]],
     cases: int,
     candidates: Sequence[Thresholds],
-    calibrations: Calibrations,
+    sampling: str,
     ensemble: Ensemble,
     path: Path,
 ) -> dict[str, Any]:
@@ -32,10 +32,10 @@ def store_calibration(
     if cases < FEWEST_CASES:
         raise InputError(f"{cases} cases are too few to calibrate on; give at least {FEWEST_CASES}")
     observations = observe()
-    candidate, key = best_candidate(observations), calibrations.key(observations[0].sequences)
+    candidate, key = best_candidate(observations), calibration_key(observations[0].sequences, sampling)
     thresholds, calibration = asdict(candidates[candidate]), asdict(fit_calibration(observations, candidate))
     # Other calibrations were fitted to the results of the earlier thresholds.
-    others = calibrations.stored if thresholds == ensemble.fitted.get("thresholds") else {}
+    others = ensemble.fitted.get("calibrations", {}) if thresholds == ensemble.fitted.get("thresholds") else {}
     ensemble.fitted = {"thresholds": thresholds, "calibrations": {**others, key: calibration}}
     save_ensemble(ensemble, path)
 

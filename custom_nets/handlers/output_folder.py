@@ -11,6 +11,7 @@ from ignite.engine import Engine
 
 from custom_nets import __version__
 from custom_nets.errors import InputError
+from custom_nets.files import write_text
 from custom_nets.inferers.cohort import StudyEvents
 from custom_nets.networks import Ensemble
 from custom_nets.studies.images import read_image
@@ -86,10 +87,7 @@ class OutputFolder:
         staging, final, summary = self.staging(study.case), self.folder / study.case, f"{study.case}.json"
         result |= self._provenance.pop(study.case)
         result["outputs"] = {path.name: study.digest(path) for path in sorted(staging.iterdir())}
-        (staging / summary).write_text(json.dumps(result, indent=2, allow_nan=False) + "\n")
-        for path in staging.iterdir():
-            with path.open("r+b") as file:
-                os.fsync(file.fileno())
+        write_text(staging / summary, json.dumps(result, indent=2, allow_nan=False) + "\n")
         if final.exists():
             ours = {summary, *(self._stored(study) or {}).get("outputs", ())}
             if foreign := [name for name in result["outputs"] if name not in ours and (final / name).exists()]:

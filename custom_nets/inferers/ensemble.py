@@ -30,7 +30,7 @@ class EnsembleInferer(Inferer):
 
     def _consensus(self, image: Tensor, ensemble: Ensemble) -> Consensus:
         members = ensemble.members_for([name for name, volume in zip(SEQUENCES, image, strict=True) if volume.any()])
-        consensus = Consensus((image != 0).any(0), self.sums_entropy)
+        consensus = Consensus((image != 0).any(0), self.sums_entropy, ensemble.fitted)
         image = image[None].contiguous(memory_format=torch.channels_last_3d)[0]
         for index, member in enumerate(members):
             for probabilities, seen in self.augmentation.samples(member, image, index, len(members)):

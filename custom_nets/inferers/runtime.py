@@ -1,7 +1,9 @@
 """A faster form of the same networks, for inference only."""
 
+from typing import cast
+
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
@@ -14,11 +16,23 @@ def for_inference(ensemble: Ensemble, device: torch.device) -> Ensemble:
     for unit in [module for module in ensemble.eval().modules() if isinstance(module, Unit)]:
         if isinstance(unit.linear, ParallelDownsampling):
             unit.linear = _merged(list(unit.linear.branches))  # type: ignore[arg-type]
-        if isinstance(unit.norm, nn.BatchNorm3d):
-            *earlier, last = unit.linear if isinstance(unit.linear, nn.Sequential) else [unit.linear]
-            unit.linear = nn.Sequential(*earlier, fuse_conv_bn_eval(last, unit.norm))  # type: ignore[type-var]
-            unit.norm = nn.Identity()
+        *earlier, last = unit.linear if isinstance(unit.linear, nn.Sequential) else [unit.linear]
+        if isinstance(unit.norm, nn.BatchNorm3d) and isinstance(last, nn.Conv3d | nn.ConvTranspose3d):
+            folded = fuse_conv_bn_eval(last, unit.norm, transpose=last.transposed)
+            unit.linear, unit.norm = nn.Sequential(*earlier, folded), nn.Identity()
+    if device.type == "cpu" and torch.backends.mkldnn.is_available():
+        for module in ensemble.modules():
+            if type(module) is nn.Conv3d and module.padding_mode == "zeros" and not isinstance(module.padding, str):
+                module.__class__ = _OneDnnConvolution
     return ensemble.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+
+
+class _OneDnnConvolution(nn.Conv3d):
+    """For a batch of one, torch sends small tensors and thin kernels to a path that is several times slower."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        padding = cast(tuple[int, ...], self.padding)
+        return torch.mkldnn_convolution(input, self.weight, self.bias, padding, self.stride, self.dilation, self.groups)
 
 
 def _merged(branches: list[nn.Conv3d]) -> nn.Conv3d:

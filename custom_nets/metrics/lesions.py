@@ -14,9 +14,12 @@ DILATIONS = 3
 IGNORED_UP_TO_MM3 = 50
 
 
-def components(mask: np.ndarray) -> tuple[np.ndarray, int]:
-    """The 26-connected parts, numbered from 1, and how many there are."""
-    return ndimage.label(mask, np.ones((3, 3, 3))) if mask.size else (mask.astype(np.int32), 0)
+def components(mask: np.ndarray, connectivity: int = 3) -> tuple[np.ndarray, int]:
+    """The 26-connected parts (18-connected for a ``connectivity`` of 2), numbered from 1, and how many there are."""
+    parts, box, count = np.zeros(mask.shape, np.int32), bounding_box(mask), 0
+    if mask[box].size:
+        parts[box], count = ndimage.label(mask[box], ndimage.generate_binary_structure(3, connectivity))
+    return parts, count
 
 
 def lesion_scores(prediction: np.ndarray, truth: np.ndarray, spacing: Spacing, whole_hd95: float) -> dict[str, float]:

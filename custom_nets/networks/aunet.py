@@ -42,7 +42,7 @@ class AUNet(Described):
         widths: Sequence[int] = (32, 32, 64, 128, 256, 256),
         encoder_blocks: Sequence[int] = (2, 2, 2, 2, 2, 2),
         decoder_blocks: Sequence[int] = (1, 1, 1, 1, 1),
-        views: Mapping[str, int] | None = None,
+        views: Mapping[str, int | Sequence[int]] | None = None,
         input_stride: int = 1,
         down_kernels: Sequence[int] = (3, 5),
         up_kernel: int = 3,

@@ -22,15 +22,16 @@ def total(terms: list[Tensor]) -> Tensor:
 
 
 class Unit(nn.Module):
-    """A linear operation, then ``"batch"`` or ``"instance"`` normalisation, then ReLU."""
+    """A linear operation, then ``"batch"`` or ``"instance"`` normalisation, then an activation, by default ReLU."""
 
-    def __init__(self, linear: nn.Module, channels: int, norm: str) -> None:
+    def __init__(self, linear: nn.Module, channels: int, norm: str, activation: nn.Module | None = None) -> None:
         super().__init__()
         self.linear = linear
         self.norm: nn.Module = get_norm_layer((norm, {"affine": True}), spatial_dims=3, channels=channels)
+        self.activation = activation or nn.ReLU(inplace=True)
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.norm(self.linear(features)).relu_()
+        return self.activation(self.norm(self.linear(features)))
 
 
 def convolution_unit(in_channels: int, out_channels: int, kernel: int, norm: str, stride: int = 1) -> Unit:

@@ -2,10 +2,16 @@
 
 import functools
 import inspect
+import itertools
 import json
+from collections import defaultdict
+from collections.abc import Container, Iterable
+from copy import deepcopy
 from typing import Any, ClassVar
 
 from torch import nn
+
+from custom_nets.errors import InputError
 
 
 class Described(nn.Module):
@@ -37,26 +43,41 @@ class Described(nn.Module):
 _OWN_CLASSES: dict[str, type[Described]] = {}
 
 
-class NotRebuildable(Exception):
-    """The description holds a class that only a config can supply. The message is its name."""
-
-
 def describe(module: nn.Module) -> dict[str, Any]:
     """``{"class": name, "arguments": {...}}`` for our modules, and the class's name alone for a plug-in."""
     kind = type(module)
     if isinstance(module, Described) and _OWN_CLASSES.get(kind.__name__) is kind:
         return {"class": kind.__name__, "arguments": module.arguments}
-    return {"class": f"{kind.__module__}.{kind.__name__}"}
+    return {"class": f"{kind.__module__.partition('.')[0]}.{kind.__name__}"}
 
 
-def rebuild(description: Any) -> Any:
-    """The inverse of :func:`describe`, with fresh random weights."""
-    if isinstance(description, list):
-        return [rebuild(item) for item in description]
-    if not isinstance(description, dict):
-        return description
-    if "class" not in description:
-        return {name: rebuild(value) for name, value in description.items()}
-    if description["class"] not in _OWN_CLASSES:
-        raise NotRebuildable(description["class"])
-    return _OWN_CLASSES[description["class"]](**rebuild(description["arguments"]))
+def rebuild(description: Any, plug_ins: Iterable[nn.Module] = ()) -> Any:
+    """The inverse of :func:`describe`. A plug-in is a copy of one of its class among ``plug_ins``, taken in turn."""
+    by_class = defaultdict(list)
+    for module in plug_ins:
+        by_class[describe(module)["class"]].append(module)
+    supplies = {name: itertools.cycle(modules) for name, modules in by_class.items()}
+
+    def built(part: Any) -> Any:
+        if isinstance(part, list):
+            return list(map(built, part))
+        if not isinstance(part, dict):
+            return part
+        if "class" not in part:
+            return {name: built(value) for name, value in part.items()}
+        if part["class"] in _OWN_CLASSES:
+            return _OWN_CLASSES[part["class"]](**built(part["arguments"]))
+        if part["class"] not in supplies:
+            raise InputError(f"it holds a {part['class']}; add the config that defines that network")
+        return deepcopy(next(supplies[part["class"]]))
+
+    return built(description)
+
+
+def agrees(stored: Any, own: Any, free: Container[str] = ()) -> bool:
+    """Whether a ``stored`` description fits our ``own``. Keys that are ``free``, or newer than it, do not count."""
+    if isinstance(stored, dict) and isinstance(own, dict):
+        return all(key in free or agrees(value, own.get(key), free) for key, value in stored.items())
+    if isinstance(stored, list) and isinstance(own, list):
+        return len(stored) == len(own) and all(agrees(*pair, free) for pair in zip(stored, own, strict=True))
+    return stored == own

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from custom_nets.errors import InputError
 from custom_nets.networks.blocks import total
-from custom_nets.networks.description import describe
+from custom_nets.networks.description import agrees, describe
 from custom_nets.networks.member import Member
 from custom_nets.studies.labels import REGIONS
 from custom_nets.studies.sequences import SEQUENCES
@@ -74,12 +74,9 @@ class Ensemble(nn.Module):
     def set_extra_state(self, state: Tensor) -> None:
         """Refuses other members' weights even when loading is not strict, which would leave these ones random."""
         description = decode_description(state)
-        if not self.matches(description):
+        if not agrees(description["members"], list(map(describe, self.members)), _FREE_ARGUMENTS):
             raise InputError("the weights belong to other networks than the config's; name them by --weights")
         self.training_record, self.fitted = description["training"], description["fitted"]
-
-    def matches(self, description: dict[str, Any]) -> bool:
-        return _agrees(description["members"], [describe(member) for member in self.members])
 
 
 def decode_description(state: Tensor) -> dict[str, Any]:
@@ -87,12 +84,3 @@ def decode_description(state: Tensor) -> dict[str, Any]:
     if description["format"] > FORMAT_VERSION or description["preprocessing"] != PREPROCESSING:
         raise InputError("the weights come from a newer release; upgrade gliomaseg")
     return description
-
-
-def _agrees(stored: Any, own: Any) -> bool:
-    """Arguments that a class has gained since the weights were stored do not count."""
-    if isinstance(stored, dict) and isinstance(own, dict):
-        return all(key in _FREE_ARGUMENTS or _agrees(value, own.get(key)) for key, value in stored.items())
-    if isinstance(stored, list) and isinstance(own, list):
-        return len(stored) == len(own) and all(map(_agrees, stored, own))
-    return stored == own

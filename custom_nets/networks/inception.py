@@ -1,6 +1,6 @@
 """The 2.5D input of the AU-Net: one Multi-View Inception block for each sequence."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -25,15 +25,19 @@ class PerSequenceConvolution(nn.Conv3d):
 class MultiViewInception(nn.Module):
     """The sum over views of: an in-plane convolution, a through-plane one, normalisation and ReLU.
 
-    Sequences do not mix: each has ``channels / sequences`` filters, and their features are concatenated.
+    Sequences do not mix: each has ``channels / sequences`` filters, rounded up, and their features are concatenated.
 
     Args:
-        kernels: each view's kernel length. The paper has sagittal 3, axial 5 and coronal 7.
+        kernels: each view's kernel length, or its in-plane and through-plane lengths. The paper has sagittal 3,
+            axial 5 and coronal 7.
         stride: the reduction of the output along every axis.
     """
 
-    def __init__(self, sequences: int, channels: int, kernels: Mapping[str, int], stride: int, norm: str) -> None:
+    def __init__(
+        self, sequences: int, channels: int, kernels: Mapping[str, int | Sequence[int]], stride: int, norm: str
+    ) -> None:
         super().__init__()
+        self.channels, made = channels, -(-channels // sequences) * sequences
 
         def along(axes: set[int], length: int, in_channels: int) -> PerSequenceConvolution:
             def by_axis(inside: int, outside: int) -> tuple[int, int, int]:
@@ -41,13 +45,13 @@ class MultiViewInception(nn.Module):
                 return x, y, z
 
             kernel, strides, padding = by_axis(length, 1), by_axis(stride, 1), by_axis(length // 2, 0)
-            return PerSequenceConvolution(in_channels, channels, kernel, strides, padding, groups=sequences, bias=False)
+            return PerSequenceConvolution(in_channels, made, kernel, strides, padding, groups=sequences, bias=False)
 
         self.views = nn.ModuleDict()
-        for view, length in sorted(kernels.items()):
-            normal = {VIEW_AXES[view]}
-            pair = nn.Sequential(along({0, 1, 2} - normal, length, sequences), along(normal, length, channels))
-            self.views[view] = Unit(pair, channels, norm)
+        for view, lengths in sorted(kernels.items()):
+            normal, (in_plane, through) = {VIEW_AXES[view]}, (lengths,) * 2 if isinstance(lengths, int) else lengths
+            pair = nn.Sequential(along({0, 1, 2} - normal, in_plane, sequences), along(normal, through, made))
+            self.views[view] = Unit(pair, made, norm)
 
     def forward(self, image: Tensor) -> Tensor:
-        return total([view(image) for view in self.views.values()])
+        return total([view(image) for view in self.views.values()])[:, : self.channels]

@@ -13,7 +13,7 @@ import torch
 
 from custom_nets.errors import InputError, first_line
 from custom_nets.files import replacing
-from custom_nets.networks.description import NotRebuildable, rebuild
+from custom_nets.networks.description import rebuild
 from custom_nets.networks.ensemble import Ensemble, decode_description
 from custom_nets.options import PathLike, user_path
 from custom_nets.studies.images import is_lfs_pointer
@@ -39,7 +39,7 @@ def load_ensemble(
 
     Args:
         weights: ``None`` loads the bundle's own file into a copy of ``network_def``.
-        network_def: the config's networks, which also serve for a file that holds plug-ins.
+        network_def: the config's networks, from which a file's plug-ins are copied too.
     """
     if weights is None:
         return _load_file(user_path(bundle_root, "--bundle_root") / "models", network_def, rebuilding=False)
@@ -83,7 +83,10 @@ def _load_file(path: Path, network_def: Ensemble | None, rebuilding: bool) -> En
         if not isinstance(state, dict) or "_extra_state" not in state:
             raise InputError(f"it does not describe its networks; use the {WEIGHTS_NAME} of a training run")
         description = decode_description(state["_extra_state"])
-        ensemble = _rebuilt(description, network_def) if rebuilding or network_def is None else deepcopy(network_def)
+        if rebuilding or network_def is None:
+            ensemble = Ensemble(rebuild(description["members"], network_def.modules() if network_def else ()))
+        else:
+            ensemble = deepcopy(network_def)
         ensemble.load_state_dict(state, strict=True)
         if not all(tensor.isfinite().all() for tensor in ensemble.state_dict().values()):
             raise InputError("it holds NaN or infinite weights; train again")
@@ -93,12 +96,3 @@ def _load_file(path: Path, network_def: Ensemble | None, rebuilding: bool) -> En
         raise InputError(f"{path} does not match its own description ({first_line(error)}); copy it again") from error
     ensemble.sources = [{"file": str(path), "sha256": digest}]
     return ensemble.eval()
-
-
-def _rebuilt(description: dict[str, Any], network_def: Ensemble | None) -> Ensemble:
-    try:
-        return Ensemble(rebuild(description["members"]))
-    except NotRebuildable as plug_in:
-        if network_def is None or not network_def.matches(description):
-            raise InputError(f"it holds a {plug_in}; add the config that defines those members") from plug_in
-        return deepcopy(network_def)

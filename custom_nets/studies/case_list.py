@@ -5,6 +5,7 @@ import io
 from pathlib import Path
 
 from custom_nets.errors import InputError, first_line
+from custom_nets.studies.labels import scheme_named
 from custom_nets.studies.names import patient_of, scheme_suggested_by
 from custom_nets.studies.sequences import SEQUENCES, sequence_named
 from custom_nets.studies.study import Source, Study
@@ -13,7 +14,7 @@ _COLUMNS = {
     **dict.fromkeys(("case", "case_id", "id", "study", "name"), "case"),
     **dict.fromkeys(("label", "labels", "seg", "segmentation"), "labels"),
     **dict.fromkeys(("patient", "patient_id", "subject"), "patient"),
-    "grade": "grade",
+    **{column: column for column in ("image", "grade", "label_scheme")},
 }
 
 
@@ -27,7 +28,7 @@ def read_case_list(path: Path) -> list[Study]:
     for table in tables:
         for line, row in enumerate(table, start=1):
             header = [_column(cell) for cell in row]
-            if "case" in header and set(header) & {*SEQUENCES, "labels"}:
+            if "case" in header and set(header) & {*SEQUENCES, "image", "labels"}:
                 if repeated := [name for name in header if name and header.count(name) > 1]:
                     raise InputError(f"{path}, line {line}: two columns could be {repeated[0]}; rename one")
                 rows = enumerate(table[line:], start=line + 1)
@@ -49,14 +50,16 @@ def _study(path: Path, line: int, row: dict[str | None, str]) -> Study:
         raise InputError(f"{path}, line {line}: {case!r} cannot name a folder; give the case another name")
     files = {
         column: (path.parent / Path(row[column].replace("\\", "/")).expanduser())
-        for column in (*SEQUENCES, "labels")
+        for column in (*SEQUENCES, "image", "labels")
         if row.get(column)
     }
+    stacked = {name: Source(files["image"], volume) for volume, name in enumerate(SEQUENCES) if "image" in files}
+    named = row.get("label_scheme")
     return Study(
         case=case,
-        images={name: Source(files[name]) for name in SEQUENCES if name in files},
+        images=stacked | {name: Source(files[name]) for name in SEQUENCES if name in files},
         labels=(files["labels"],) if "labels" in files else (),
-        scheme=scheme_suggested_by(case, *files.values()),
+        scheme=scheme_named(named).name if named else scheme_suggested_by(case, *files.values()),
         patient=row.get("patient") or patient_of(case),
-        grade=row.get("grade") or None,
+        grade=row.get("grade", "").upper() or None,
     )

@@ -67,7 +67,8 @@ def _alignment(scan: Scan) -> Iterator[Finding]:
     for moving in (name for name in scan.images if name != fixed):
         overlap = outline_overlap(scan, fixed, moving)
         if overlap < DOUBTFUL_OUTLINE or gain_from_moving(scan, fixed, moving) > MISALIGNED_GAIN:
-            text = f"{moving} seems out of register with {fixed} (their brains overlap by {overlap:.0%})"
+            outlines = f" (their brains overlap by {overlap:.0%})" * (overlap < DOUBTFUL_OUTLINE)
+            text = f"{moving} seems out of register with {fixed}{outlines}"
             yield Finding(text, "register the sequences to each other", sure=overlap < WRONG_OUTLINE)
 
 

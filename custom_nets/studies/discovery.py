@@ -8,6 +8,7 @@ from pathlib import Path
 from custom_nets.options import PathLike, user_path
 from custom_nets.studies.case_list import read_case_list
 from custom_nets.errors import InputError
+from custom_nets.studies.dataset_json import describe_folder
 from custom_nets.studies.folders import search_folders, stacked_study
 from custom_nets.studies.names import IMAGE_SUFFIX, parse_name, patient_of
 from custom_nets.studies.sequences import SEQUENCES, parse_sequences
@@ -38,6 +39,11 @@ def find_studies(
         raise InputError("give either a folder of studies or one file for each sequence, not both")
     studies = [_named_study(named)] if named else _studies_at(user_path(dataset_dir, "--dataset_dir"), order)
     return [_restricted(study, wanted) for study in studies]
+
+
+def served_study(path: Path) -> Study:
+    """A 4D file from MONAI Label. Without a dataset.json its order is the one that the bundle's metadata declares."""
+    return _restricted(stacked_study(path, describe_folder(path.parent).channel_order or SEQUENCES), SEQUENCES)
 
 
 def _studies_at(root: Path, order: tuple[str, ...] | None) -> list[Study]:

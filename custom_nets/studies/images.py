@@ -14,6 +14,7 @@ from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError
 
 from custom_nets.errors import InputError, first_line
+from custom_nets.files import replacing
 
 MAX_VOXELS = 160_000_000
 SPACING_LIMITS_MM = (0.1, 12.0)
@@ -101,14 +102,15 @@ def read_image(path: Path) -> tuple[np.ndarray, Grid]:
 
 
 def write_image(path: Path, voxels: np.ndarray, grid: Grid) -> None:
-    """Write (x, y, z) as .nii.gz with the grid's geometry. No other field is copied: one might name the patient."""
+    """Write (x, y, z, ...) as .nii.gz with the grid's geometry. No other field is copied: it might name the patient."""
     image_class = nib.Nifti2Image if isinstance(grid.header, nib.Nifti2Header) else nib.Nifti1Image
     image = image_class(voxels, affine=None)
     for name in _GEOMETRY_FIELDS:
         image.header[name] = grid.header[name]
     image.header["pixdim"][:4] = grid.header["pixdim"][:4]
     image.header["xyzt_units"] = grid.header["xyzt_units"]
-    path.write_bytes(igzip.compress(image.to_bytes(), compresslevel=1, mtime=0))
+    with replacing(path) as file:
+        file.write(igzip.compress(image.to_bytes(), compresslevel=1, mtime=0))
 
 
 def _is_nifti(path: Path) -> bool:

@@ -69,6 +69,5 @@ def synthetic_head(
 def write_synthetic_study(folder: Path) -> None:
     """The head as a study called ``synthetic``."""
     images, _, grid = synthetic_head()
-    folder.mkdir(parents=True, exist_ok=True)
     for name, image in images.items():
         write_image(folder / f"synthetic_{name.lower()}.nii.gz", image, grid)

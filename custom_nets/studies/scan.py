@@ -43,12 +43,20 @@ def read_scan(study: Study) -> Scan:
         raise study.error(error) from error
 
 
-def _read(study: Study) -> Scan:
+def aligned_volumes(study: Study) -> tuple[dict[str, tuple[np.ndarray, np.ndarray]], Grid, list[str]]:
+    """Each sequence's own intensities and its foreground on the study's grid; that grid; and doubts about headers."""
     files = {path: read_image(path) for path in dict.fromkeys(source.path for source in study.images.values())}
-    reference = study.images.get("T1c") or next(iter(study.images.values()))
-    grid = files[reference.path][1]
-    volumes = {name: _on_grid(source, files, grid) for name, source in study.images.items()}
+    grid = files[_reference(study).path][1]
+    doubts = [f"{path.name}: {doubt}" for path, (_, own_grid) in files.items() if (doubt := own_grid.doubt())]
+    return {name: _on_grid(source, files, grid) for name, source in study.images.items()}, grid, doubts
 
+
+def _reference(study: Study) -> Source:
+    return study.images.get("T1c") or next(iter(study.images.values()))
+
+
+def _read(study: Study) -> Scan:
+    volumes, grid, doubts = aligned_volumes(study)
     votes = sum(foreground.view(np.uint8) for _, foreground in volumes.values())
     brain = np.asarray(votes >= (len(volumes) + 1) // 2)
     frame = Frame(grid, bounding_box(brain))
@@ -56,7 +64,9 @@ def _read(study: Study) -> Scan:
     extent, (low, high) = brain.shape * frame.spacing, EXTENT_LIMITS_MM
     if extent.min() < low or extent.max() > high:
         found = " x ".join(f"{length:.0f}" for length in extent)
-        raise InputError(f"the brain in {reference} spans {found} mm, not {low} to {high}; check its header's spacing")
+        raise InputError(
+            f"the brain in {_reference(study)} spans {found} mm, not {low} to {high}; check its header's spacing"
+        )
 
     foregrounds = {name: np.ascontiguousarray(frame.crop(mask)) for name, (_, mask) in volumes.items()}
     return Scan(
@@ -66,7 +76,7 @@ def _read(study: Study) -> Scan:
         brain,
         foregrounds,
         {name: np.count_nonzero(mask) * frame.voxel_mm3 / 1000 for name, (_, mask) in volumes.items()},
-        [f"{path.name}: {doubt}" for path, (_, own_grid) in files.items() if (doubt := own_grid.doubt())],
+        doubts,
     )
 
 
@@ -75,6 +85,8 @@ def _on_grid(source: Source, files: dict[Path, tuple[np.ndarray, Grid]], grid: G
     volumes, own_grid = files[source.path]
     if source.volume is None and len(volumes) > 1:
         raise InputError(f"{source} holds {len(volumes)} volumes where one sequence was expected; split it")
+    if (source.volume or 0) >= len(volumes):
+        raise InputError(f"{source.path} holds {len(volumes)} volumes, too few for its sequences; check the file")
     voxels = volumes[source.volume or 0]
     foreground = foreground_of(voxels, source)
     if (moved := reordered(voxels, own_grid, grid)) is not None:

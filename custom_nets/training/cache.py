@@ -58,7 +58,7 @@ class CaseCache:
 
     Args:
         reading: from ``{"study"}`` to a checked ``{"scan"}``.
-        to_model_grid: from ``{"scan", "label"}`` to ``{"image", "label"}``.
+        to_model_grid: from ``{"scan", "truth"}`` to ``{"image", "truth"}``.
         settings: whatever else changes what those two return.
     """
 
@@ -99,9 +99,9 @@ class CaseCache:
         data = self.reading({"study": study})
         for doubt in data["scan"].doubts:
             logger.warning("%s: %s", study.case, doubt)
-        data = self.to_model_grid({**data, "label": torch.from_numpy(regions_in_scan(data["scan"], scheme))})
-        regions = data["label"].numpy()
-        volumes = torch.cat([data["image"].half(), data["label"].sum(0, keepdim=True).half()]).numpy()
+        data = self.to_model_grid({**data, "truth": torch.from_numpy(regions_in_scan(data["scan"], scheme))})
+        regions = data["truth"].numpy()
+        volumes = torch.cat([data["image"].half(), data["truth"].sum(0, keepdim=True).half()]).numpy()
         points = [np.argwhere(region).astype(np.int16) for region in regions]
         with replacing(file) as stream:
             np.save(stream, volumes)

@@ -1,7 +1,7 @@
-"""Training batches and validation cases. Both take the ``{"study", "left_out_by"}`` list of ``assign_folds``."""
+"""Training batches and validation cases, from :class:`Folds` or from the lists that MONAI Label gives."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import ignite.distributed as idist
@@ -10,12 +10,14 @@ import torch
 from monai.transforms import Compose
 from torch.utils.data import Dataset, Sampler
 
+from custom_nets.errors import InputError
 from custom_nets.options import count
 from custom_nets.training.cache import CaseCache, regions_from_depth
+from custom_nets.training.folds import folded
+from custom_nets.training.patches import PatchSampler
 from custom_nets.training.trainees import Trainees
 
-# A core that enhances less than this is rare, and typical of low-grade tumours.
-_FAINT_ENHANCEMENT = 0.15
+_MOST_DRAWS = 100
 
 
 class PatchBatches(Dataset):
@@ -27,36 +29,40 @@ class PatchBatches(Dataset):
     Args:
         sampler: cuts a patch from a case, for one of the networks.
         transform: augments the patch's intensities.
-        low_grade_weight: how many times as often a case with a hardly enhancing core is drawn.
     """
 
     def __init__(
         self,
-        data: Sequence[dict[str, Any]],
+        data: Iterable[Any],
         cache: CaseCache,
         trainees: Trainees,
-        sampler: Callable,
+        sampler: PatchSampler,
         transform: Compose,
         batch_size: int,
-        low_grade_weight: float,
         seed: int,
     ) -> None:
-        self.cases = cache.prepare([item["study"] for item in data])
+        items, self.places = folded(data), trainees.places
+        self.cases = cache.prepare([item.study for item in items])
         self.sampler, self.transform, self.batch_size = sampler, transform, count(batch_size, "--batch_size")
         self.seed, self.rank = count(seed, "--seed", 0), idist.get_rank()
-        weights = np.array([low_grade_weight if c.enhancing_share < _FAINT_ENHANCEMENT else 1.0 for c in self.cases])
-        own = np.array([[member not in item["left_out_by"] for item in data] for member, _ in trainees.places])
-        self.chances = own * weights / (own * weights).sum(axis=1, keepdims=True)
-        self.places = trainees.places
+        self.chances = []
+        for member, network in self.places:
+            own = [not item.left_out_by(member) for item in items]
+            if not (weights := np.array([sampler.weight(case, network) for case in self.cases]) * own).any():
+                raise InputError(f"member {member} has no case with a tumour to learn from; add labelled cases")
+            self.chances.append(weights / weights.sum())
 
     def __getitem__(self, step: int) -> dict[str, Any]:
         random = np.random.RandomState([self.seed, self.rank, step])
         turn = step % len(self.places)
         self.transform.set_random_state(seed=int(random.randint(2**31 - 1)))
-        drawn = random.choice(len(self.cases), self.batch_size, p=self.chances[turn])
-        patches = [self.transform(self.sampler(self.cases[index], self.places[turn][1], random)) for index in drawn]
-        batch = {key: torch.stack([patch[key] for patch in patches]) for key in ("image", "label")}
-        return {**{key: tensor.as_subclass(torch.Tensor) for key, tensor in batch.items()}, "turn": turn}
+        for _ in range(_MOST_DRAWS):
+            drawn = random.choice(len(self.cases), self.batch_size, p=self.chances[turn])
+            patches = [self.sampler(self.cases[index], self.places[turn][1], random) for index in drawn]
+            if self.sampler.suffices(labels := torch.stack([patch["label"] for patch in patches])):
+                break
+        images = torch.stack([self.transform(patch)["image"] for patch in patches])
+        return {"image": images, "label": labels, "turn": turn}
 
 
 class Steps(Sampler[int]):
@@ -71,11 +77,12 @@ class Steps(Sampler[int]):
 class HeldOutCases(Dataset):
     """Each case that some member leaves out, whole, as a batch of one."""
 
-    def __init__(self, data: Sequence[dict[str, Any]], cache: CaseCache) -> None:
-        cases = cache.prepare([item["study"] for item in data])
-        self.items = [
-            (case, item["left_out_by"]) for case, item in zip(cases, data, strict=True) if item["left_out_by"]
-        ]
+    def __init__(self, data: Iterable[Any], training_data: Iterable[Any], cache: CaseCache, members: int) -> None:
+        # Told to use the bundle's own split, MONAI Label leaves both lists the same.
+        items = folded(data, validation=data != training_data)
+        cases = cache.prepare([item.study for item in items])
+        leaving = [list(filter(item.left_out_by, range(members))) for item in items]
+        self.items = [pair for pair in zip(cases, leaving, strict=True) if pair[1]]
 
     def __len__(self) -> int:
         return len(self.items)

@@ -1,11 +1,14 @@
 """Which cases each member leaves out, to be validated on."""
 
 import hashlib
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
 
-from custom_nets.networks import Ensemble
 from custom_nets.options import count
+from custom_nets.studies.discovery import served_study
+from custom_nets.studies.labels import DEFAULT_SCHEME
 from custom_nets.studies.study import Study
 
 
@@ -14,22 +17,47 @@ def patient_digest(study: Study) -> str:
     return hashlib.sha256((study.patient or study.case).encode()).hexdigest()[:10]
 
 
-def assign_folds(studies: Sequence[Study], network: Ensemble, folds: int, first_fold: int = 0) -> list[dict[str, Any]]:
-    """``{"study", "left_out_by"}`` for each study: member ``i`` leaves out fold ``first_fold + i``, wrapping round.
+@dataclass(frozen=True)
+class FoldedStudy:
+    """Members ``first_member``, ``first_member + folds`` and so on leave the study out; with no folds, none does."""
+
+    study: Study
+    first_member: int = 0
+    folds: int = 0
+
+    def left_out_by(self, member: int) -> bool:
+        return self.folds > 0 and member % self.folds == self.first_member
+
+
+class Folds:
+    """Member ``i`` leaves out fold ``first_fold + i``, wrapping round. With one fold or patient, nothing is left out.
 
     Patients are dealt to the folds in turn, grade by grade, so that one patient's scans stay together and the
-    folds are stratified. With ``folds`` of 0 or 1, or only one patient, nothing is left out.
+    folds are stratified. Studies are looked for only when needed: MONAI Label brings its own.
     """
-    grades = {patient_digest(study): study.grade or "" for study in studies}
-    patients = sorted(grades, key=lambda patient: (grades[patient], patient))
-    folds, first_fold = min(count(folds, "--folds", 0), len(patients)), count(first_fold, "--first_fold", 0)
-    turn, members = {patient: index for index, patient in enumerate(patients)}, range(len(network.members))
-    return [
-        {
-            "study": study,
-            "left_out_by": [
-                i for i in members if folds > 1 and (first_fold + i - turn[patient_digest(study)]) % folds == 0
-            ],
-        }
-        for study in studies
-    ]
+
+    def __init__(self, find_studies: Callable[[], Sequence[Study]], folds: int, first_fold: int = 0) -> None:
+        self.find_studies = find_studies
+        self.folds, self.first_fold = count(folds, "--folds", 0), count(first_fold, "--first_fold", 0)
+
+    def __iter__(self) -> Iterator[FoldedStudy]:
+        return iter(self._dealt)
+
+    @cached_property
+    def _dealt(self) -> list[FoldedStudy]:
+        studies = self.find_studies()
+        grades = {patient_digest(study): study.grade or "" for study in studies}
+        turns = {patient: turn for turn, patient in enumerate(sorted(grades, key=lambda name: (grades[name], name)))}
+        if (folds := min(self.folds, len(turns))) < 2:
+            return list(map(FoldedStudy, studies))
+        return [FoldedStudy(s, (turns[patient_digest(s)] - self.first_fold) % folds, folds) for s in studies]
+
+
+def folded(data: Iterable[FoldedStudy | Mapping[str, str]], validation: bool = False) -> list[FoldedStudy]:
+    """MONAI Label's ``{"image", "label"}`` pairs are all for training, or all for every member's ``validation``."""
+
+    def from_pair(pair: Mapping[str, str]) -> FoldedStudy:
+        study = replace(served_study(Path(pair["image"])), labels=(Path(pair["label"]),), scheme=DEFAULT_SCHEME)
+        return FoldedStudy(study, folds=int(validation))
+
+    return [item if isinstance(item, FoldedStudy) else from_pair(item) for item in data]

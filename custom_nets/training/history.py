@@ -21,7 +21,7 @@ _DICE = [f"dice_{region}" for region in REGIONS]
 
 
 class History:
-    """A handler for the trainer, to be attached after validation. It stops the run at a loss that is not finite."""
+    """Follows the trainer, and stops the run at a loss that is not finite."""
 
     def __init__(self, trainees: Trainees, held_out: HeldOutDice) -> None:
         self.trainees, self.held_out = trainees, held_out

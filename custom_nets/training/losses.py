@@ -20,3 +20,15 @@ class RegionLoss(nn.Module):
     def forward(self, logits: Tensor, target: Tensor) -> Tensor:
         logits, target = logits.float(), target.float()
         return self.dice(logits, target) + self.cross_entropy * F.binary_cross_entropy_with_logits(logits, target)
+
+
+class ClassDiceLoss(nn.Module):
+    """The cascade's: 1 - the mean over classes of 2Σpg / (Σp² + Σg), pooled over the batch, with p a softmax.
+
+    The target is one-hot inside the brain and all zero outside it, where nothing counts.
+    """
+
+    def forward(self, logits: Tensor, target: Tensor) -> Tensor:
+        probabilities, axes = logits.float().softmax(1), (0, 2, 3, 4)
+        squares = (probabilities.square() * target.sum(1, keepdim=True)).sum(axes)
+        return 1 - (2 * (probabilities * target).sum(axes) / (squares + target.sum(axes) + 1e-5)).mean()

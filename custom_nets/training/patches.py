@@ -12,6 +12,9 @@ from custom_nets.studies.sequences import SEQUENCES
 from custom_nets.training.cache import CachedCase, regions_from_depth
 from custom_nets.transforms.geometry import draw_flips, draw_warp, warped
 
+# A core that enhances less than this is rare, and typical of low-grade tumours.
+_FAINT_ENHANCEMENT = 0.15
+
 
 class PatchSampler:
     """
@@ -19,14 +22,29 @@ class PatchSampler:
         size: of a patch, in voxels.
         tumour_share: of patches that lie on the tumour; the others lie anywhere, and teach what is healthy.
         warp_share: of patches that are rotated and zoomed.
+        low_grade_weight: how many times as often a case is drawn if it is listed as LGG or hardly enhances.
         augmentation: the fields of :class:`Augmentation`.
     """
 
     def __init__(
-        self, size: Sequence[int], tumour_share: float, warp_share: float, augmentation: Mapping[str, Any]
+        self,
+        size: Sequence[int],
+        tumour_share: float,
+        warp_share: float,
+        low_grade_weight: float,
+        augmentation: Mapping[str, Any],
     ) -> None:
         self.size, self.tumour_share, self.warp_share = np.array(size), tumour_share, warp_share
-        self.augmentation = Augmentation(**augmentation)
+        self.low_grade_weight, self.augmentation = low_grade_weight, Augmentation(**augmentation)
+
+    def weight(self, case: CachedCase, network: int) -> float:
+        """How often the case is drawn, relative to others, for one of a member's networks."""
+        low_grade = case.study.grade == "LGG" or case.enhancing_share < _FAINT_ENHANCEMENT
+        return self.low_grade_weight if low_grade else 1.0
+
+    def suffices(self, labels: Tensor) -> bool:
+        """Whether a batch with these labels is worth a step."""
+        return True
 
     def __call__(self, case: CachedCase, network: int, random: np.random.RandomState) -> dict[str, Tensor]:
         """``image`` (4, x, y, z), ``label`` (3, x, y, z) from 0 to 1, and ``brain`` (1, x, y, z)."""

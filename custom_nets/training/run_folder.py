@@ -15,7 +15,7 @@ from custom_nets import __version__
 from custom_nets.errors import InputError
 from custom_nets.files import replacing
 from custom_nets.networks import Ensemble, save_ensemble
-from custom_nets.networks.description import describe
+from custom_nets.networks.description import agrees, describe
 from custom_nets.networks.weights import WEIGHTS_NAME, read_tensors
 from custom_nets.options import choice
 from custom_nets.training.datasets import PatchBatches
@@ -27,7 +27,7 @@ FORMAT_VERSION = 1
 
 
 class RunFolder:
-    """A handler for the trainer, to be attached last. It resumes at the start and saves after each epoch.
+    """A handler for the trainer, to be attached after validation. It resumes at the start and saves after each epoch.
 
     Args:
         recipe: the settings that shape the result. A run is resumed only with the same ones, and the same cases.
@@ -58,6 +58,7 @@ class RunFolder:
         }
 
     def attach(self, engine: Engine) -> None:
+        self.history.attach(engine)
         engine.add_event_handler(Events.STARTED, self._start)
         if idist.get_rank() == 0:
             engine.add_event_handler(Events.EPOCH_COMPLETED, self._save)
@@ -76,7 +77,9 @@ class RunFolder:
             raise InputError(
                 f"{self.checkpoint} is not a run that this release can resume; choose another --output_dir"
             )
-        if changed := [name for name, value in stored["identity"].items() if self.identity.get(name) != value]:
+        if changed := [
+            name for name, value in stored["identity"].items() if not agrees(value, self.identity.get(name))
+        ]:
             if stored["epoch"] == 0:
                 return
             raise InputError(
@@ -135,6 +138,6 @@ class RunFolder:
             scores = self.history.scores(member) or [0.0]
             return max(scores) if self.keeps_best else scores[-1]
 
-        if self.selection is None:
+        if not self.selection:
             return list(range(len(self.ensemble.members)))
         return [i for group in self.selection for i in sorted(group["among"], key=score, reverse=True)[: group["best"]]]

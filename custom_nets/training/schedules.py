@@ -3,6 +3,8 @@
 from ignite.engine import Engine, Events
 from torch.optim import Optimizer
 
+from custom_nets.training.history import History
+
 
 class WarmupThenDecay:
     """Rises for ``warmup_steps`` of each network, holds, then falls linearly to zero over the last ``decay_share``."""
@@ -18,6 +20,24 @@ class WarmupThenDecay:
         state = engine.state
         step = (state.iteration - 1) // self.networks
         steps = (state.max_epochs or 1) * (state.epoch_length or 1) // self.networks
-        share = min((step + 1) / self.warmup_steps, 1.0, (1 - step / steps) / self.decay_share)
+        share = min((step + 1) / self.warmup_steps, 1.0, (1 - step / steps) / (self.decay_share or 1e-12))
         for group in self.optimizer.param_groups:
             group["lr"] = self.optimizer.defaults["lr"] * share
+
+
+class ReduceOnPlateau:
+    """Multiplies a member's rate by ``factor`` whenever its validation Dice has not improved for ``patience`` epochs."""
+
+    def __init__(self, optimizer: Optimizer, history: History, patience: int, factor: float) -> None:
+        self.optimizer, self.history, self.patience, self.factor = optimizer, history, patience, factor
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.EPOCH_STARTED, self)
+
+    def __call__(self, engine: Engine) -> None:
+        for member, group in enumerate(self.optimizer.param_groups):
+            group["lr"], best, waited = self.optimizer.defaults["lr"], -1.0, 0
+            for score in self.history.scores(member):
+                best, waited = max(best, score), 0 if score > best else waited + 1
+                if waited == self.patience:
+                    group["lr"], waited = group["lr"] * self.factor, 0

@@ -6,8 +6,9 @@ MONAI's bias field and contrast transforms assume positive intensities, and trea
 from collections.abc import Hashable, Mapping
 from typing import Any
 
+import numpy as np
 import torch
-from monai.transforms import RandomizableTransform, Transform
+from monai.transforms import RandomizableTransform
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -58,11 +59,14 @@ class RandShadingd(RandPerSequenced):
 
 
 class RandNoised(RandPerSequenced):
-    """Gaussian noise with a deviation of up to ``strength``."""
+    """Gaussian noise with a deviation from ``least`` to ``strength``."""
+
+    def __init__(self, prob: float, strength: float, least: float = 0.0) -> None:
+        super().__init__(prob, strength)
+        self.least = least
 
     def changed(self, volume: Tensor) -> Tensor:
-        generator = torch.Generator().manual_seed(int(self.R.randint(2**31 - 1)))
-        return volume + torch.randn(volume.shape, generator=generator) * self.R.uniform(0, self.strength)
+        return volume + _gaussian(volume.shape, self.R) * self.R.uniform(self.least, self.strength)
 
 
 class RandThickSlicesd(RandomizableTransform):
@@ -98,8 +102,18 @@ class RandDropSequencesd(RandomizableTransform):
         return {**data, "image": data["image"] * torch.tensor(kept)[:, None, None, None]}
 
 
-class FillBackgroundd(Transform):
-    """Sets everything outside ``brain`` to zero again, as it is at inference."""
+class FillBackgroundd(RandomizableTransform):
+    """Outside ``brain``, puts what the network will see at inference: zero, or Gaussian noise of deviation ``noise``."""
+
+    def __init__(self, noise: float = 0.0) -> None:
+        super().__init__()
+        self.noise = noise
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        return {**data, "image": data["image"] * data["brain"]}
+        filling = _gaussian(data["image"].shape, self.R) * self.noise if self.noise else 0.0
+        return {**data, "image": data["image"].where(data["brain"], filling)}
+
+
+def _gaussian(shape: torch.Size, random: np.random.RandomState) -> Tensor:
+    """Torch draws several times faster than NumPy's legacy generator."""
+    return torch.randn(shape, generator=torch.Generator().manual_seed(int(random.randint(2**31 - 1))))

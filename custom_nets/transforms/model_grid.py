@@ -48,20 +48,18 @@ class CheckScand(Transform):
 
 
 class ToModelGridd(Transform):
-    """Makes ``image`` (4, x, y, z) and ``brain`` (x, y, z) at 1 mm from ``scan``; resizes ``label``, if there is one."""
+    """Makes ``image`` (4, x, y, z) at 1 mm from ``scan``, and resizes boolean ``truth`` regions if there are any."""
 
     def __call__(self, data: Mapping[Hashable, Any]) -> Data:
         scan: Scan = data["scan"]
         size = np.rint(scan.brain.shape * scan.frame.spacing / PREPROCESSING["spacing_mm"]).astype(int).tolist()
         absent = np.zeros(scan.brain.shape, np.float32)
         image = torch.from_numpy(np.stack([scan.images.get(name, absent) for name in SEQUENCES]))
-        brain = torch.from_numpy(scan.brain)[None]
         if size != list(scan.brain.shape):
-            share = resized(brain, size)
-            brain = share >= 0.5
-            image = resized(image, size) * (brain / share.clamp(min=0.5))
-        label = {"label": resized(data["label"], size) >= 0.5} if "label" in data else {}
-        return {**data, "image": image, "brain": brain[0], **label}
+            share = resized(torch.from_numpy(scan.brain)[None], size)
+            image = resized(image, size) * ((share >= 0.5) / share.clamp(min=0.5))
+        truth = {"truth": resized(data["truth"], size) >= 0.5} if "truth" in data else {}
+        return {**data, "image": image, **truth}
 
 
 class FromModelGridd(MapTransform):

@@ -16,7 +16,7 @@ from custom_nets.options import choice
 from custom_nets.studies.frame import bounding_box
 from custom_nets.studies.labels import ET, REGION_NAMES, REGIONS, WT, scheme_named
 from custom_nets.studies.scan import Scan
-from custom_nets.uncertainty.calibration import Calibrations, doubts
+from custom_nets.uncertainty.calibration import calibration_key, doubts, stored_calibration
 from custom_nets.uncertainty.consensus import Consensus
 from custom_nets.uncertainty.measures import MEASURES, volume_variation
 
@@ -34,19 +34,20 @@ class FuseSamplesd(Transform):
 
     Args:
         fusion: ``"mean"`` of the probabilities (the AU-Net paper) or the share of ``"vote"`` (the cascade paper).
+        sampling: names the weights' calibration to apply, if they have it; ``None`` for raw probabilities.
     """
 
-    def __init__(self, fusion: str, measures: Sequence[str], calibrations: Calibrations | None = None) -> None:
+    def __init__(self, fusion: str, measures: Sequence[str], sampling: str | None = None) -> None:
         self.fuse = choice({"mean": Consensus.mean_probability, "vote": Consensus.vote_share}, fusion, "--fusion")
         self.measures = {name: choice(MEASURES, name, "--uncertainty") for name in measures}
-        self.calibrations = calibrations
+        self.sampling = sampling
 
     def __call__(self, data: Mapping[Hashable, Any]) -> Data:
         scan, consensus, raw = data["scan"], data["pred"], self.fuse(data["pred"])
         lowest, highest = raw.aminmax()
         if not 0 <= lowest <= highest <= 1:
             raise scan.study.error("a member returned values that are not probabilities; check the weights")
-        calibration = self.calibrations.for_sequences(scan.images) if self.calibrations else None
+        calibration = stored_calibration(consensus.fitted, calibration_key(scan.images, self.sampling or "raw"))
         fused = {"consensus": consensus, "calibration": calibration, "doubts": doubts(consensus, raw)}
         probabilities = calibration.probabilities(raw) if calibration else raw
         maps = {name: measure(consensus, probabilities) for name, measure in self.measures.items()}

@@ -65,18 +65,10 @@ class Calibration:
         return np.maximum(ends - VOLUME_FLOOR_ML, 0)
 
 
-class Calibrations:
-    """The calibrations in a weights file. Each holds only for the sequences and the way of sampling it was fitted with.
+def calibration_key(sequences: Iterable[str], sampling: str) -> str:
+    """A calibration holds only for the sequences, and the augmentation, fusion and CRF, that it was fitted with."""
+    return f"{','.join(sequences)} {sampling}"
 
-    Args:
-        sampling: names the test-time augmentation and the fusion.
-    """
 
-    def __init__(self, fitted: Mapping[str, Any], sampling: str) -> None:
-        self.stored, self.sampling = fitted.get("calibrations", {}), sampling
-
-    def key(self, sequences: Iterable[str]) -> str:
-        return f"{','.join(sequences)} {self.sampling}"
-
-    def for_sequences(self, sequences: Iterable[str]) -> Calibration | None:
-        return Calibration(**stored) if (stored := self.stored.get(self.key(sequences))) else None
+def stored_calibration(fitted: Mapping[str, Any], key: str) -> Calibration | None:
+    return Calibration(**stored) if (stored := fitted.get("calibrations", {}).get(key)) else None

@@ -1,6 +1,8 @@
 """The running summary of one study's samples. A sample is one member's answer to one augmented copy."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -37,9 +39,11 @@ class Consensus:
     Args:
         brain: boolean (x, y, z). Nothing outside it counts as tumour.
         sums_entropy: whether to pay for the sum that ``mutual_information`` needs.
+        fitted: that of the ensemble which gives the samples, so that no other's calibration can be applied to them.
     """
 
-    def __init__(self, brain: Tensor, sums_entropy: bool = False) -> None:
+    def __init__(self, brain: Tensor, sums_entropy: bool = False, fitted: Mapping[str, Any] | None = None) -> None:
+        self.fitted = fitted or {}
         self.brain = brain.cpu().numpy()
         self._probability_sum = torch.zeros(len(REGIONS), *brain.shape, device=brain.device)
         self._entropy_sum = torch.zeros_like(self._probability_sum) if sums_entropy else None

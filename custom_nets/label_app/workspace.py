@@ -1,0 +1,110 @@
+"""The folder that MONAI Label works in: a writable bundle, and each study as one 4D file."""
+
+import json
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from custom_nets.errors import InputError, raise_all
+from custom_nets.files import BUNDLE_ROOT, write_text
+from custom_nets.pages import as_csv
+from custom_nets.studies.checks import checked
+from custom_nets.studies.frame import regridded
+from custom_nets.studies.images import Grid, read_image, write_image
+from custom_nets.studies.label_files import read_labels, schemes_of
+from custom_nets.studies.labels import DEFAULT_SCHEME, SCHEMES, LabelScheme
+from custom_nets.studies.names import IMAGE_SUFFIX, stem
+from custom_nets.studies.scan import aligned_volumes, read_scan
+from custom_nets.studies.sequences import SEQUENCES
+from custom_nets.studies.study import Study
+
+MODEL_NAME = "gliomaseg"
+_SCHEME = SCHEMES[DEFAULT_SCHEME]
+
+
+class Workspace:
+    """Staging again adds new studies. It never replaces a label or the fine-tuned weights."""
+
+    def __init__(self, folder: Path) -> None:
+        self.app, self.studies, self._index = folder / "app", folder / "studies", folder / "staged.json"
+        self.labels = self.studies / "labels" / "final"
+        self.staged: dict[str, dict[str, Any]] = json.loads(self._index.read_bytes()) if self._index.exists() else {}
+
+    def holds(self, study: Study) -> bool:
+        """Whether the study is one of the staged copies, as when the workspace lies among the cases."""
+        return any(source.path.parent == self.studies for source in study.images.values())
+
+    def install_app(self) -> None:
+        bundle = self.app / "model" / MODEL_NAME
+        # Contents only: an installation may be read-only, and the copy must not be.
+        for source in (*BUNDLE_ROOT.glob("configs/*.*"), BUNDLE_ROOT / "models" / "model.pt"):
+            if not (target := bundle / source.relative_to(BUNDLE_ROOT)).exists():
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(source, target)
+        write_text(self.app / "main.py", "from custom_nets.label_app.app import GliomaApp  # noqa: F401\n")
+
+    def stage(self, studies: Sequence[Study], label_scheme: str | None) -> list[str]:
+        """Returns one line for each study that could not be staged."""
+        new = [study for study in studies if study.labels and study.case not in self.staged]
+        schemes, failures = schemes_of(new, label_scheme), []
+        for study in tqdm(studies, "Staging", unit="study", leave=False, disable=None):
+            try:
+                self._stage(study, schemes.get(study.case))
+            except InputError as error:
+                failures.append(str(study.error(error)))
+        return failures
+
+    def _stage(self, study: Study, scheme: LabelScheme | InputError | None) -> None:
+        contents = study.contents()
+        if study.case in self.staged:
+            if self.staged[study.case]["contents"] != contents:
+                raise InputError(f"other images are staged under this name in {self.studies}; choose another folder")
+            return
+        if isinstance(scheme, InputError):
+            raise scheme
+        checked(read_scan(study))
+        volumes, grid, _ = aligned_volumes(study)
+        if scheme and not self._label_file(study.case):
+            labels = _SCHEME.to_labels(scheme.to_regions(_labels_on(study.label_file, grid)))
+            write_image(self.labels / f"{study.case}.nii.gz", labels, grid)
+        write_image(self._image(study.case), np.stack([volumes[name][0] for name in SEQUENCES], axis=-1), grid)
+        self.staged[study.case] = {"contents": contents, "patient": study.patient, "grade": study.grade}
+        write_text(self._index, json.dumps(self.staged, indent=2))
+
+    def _image(self, case: str) -> Path:
+        return self.studies / f"{case}.nii.gz"
+
+    def _label_file(self, case: str) -> Path | None:
+        """A viewer may save in another format than the last one did; the newest counts."""
+        files = [path for path in self.labels.glob("*") if IMAGE_SUFFIX.search(path.name)]
+        own = [path for path in files if stem(path).removesuffix(".seg") == case]
+        return max(own, key=lambda path: path.stat().st_mtime, default=None)
+
+    def export(self, folder: Path) -> Path:
+        """Writes each label as ``<case>_seg.nii.gz`` on its study's own grid, and returns a list for training."""
+        files = {case: file for case in self.staged if (file := self._label_file(case))}
+        if not files:
+            raise InputError(f"there are no labels in {self.labels}; submit some first")
+        if folder.exists() and any(folder.iterdir()):
+            raise InputError(f"{folder} is not empty; export to a new folder")
+        studies = [Study(case, labels=(file,), scheme=DEFAULT_SCHEME) for case, file in files.items()]
+        schemes, rows = schemes_of(studies, None), []
+        raise_all(str(scheme) for scheme in schemes.values() if isinstance(scheme, InputError))
+        for case, file in files.items():
+            grid, scheme = read_image(self._image(case))[1], schemes[case]
+            assert isinstance(scheme, LabelScheme)
+            write_image(
+                folder / f"{case}_seg.nii.gz", _SCHEME.to_labels(scheme.to_regions(_labels_on(file, grid))), grid
+            )
+            row = {"case": case, "image": self._image(case), "labels": f"./{case}_seg.nii.gz"}
+            rows.append(row | {"label_scheme": DEFAULT_SCHEME} | self.staged[case])
+        write_text(folder / "cases.csv", as_csv(rows, ("case", "image", "labels", "label_scheme", "patient", "grade")))
+        return folder / "cases.csv"
+
+
+def _labels_on(path: Path, grid: Grid) -> np.ndarray:
+    return regridded(*read_labels(path), grid, order=0)

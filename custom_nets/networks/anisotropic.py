@@ -1,0 +1,150 @@
+"""WNet, TNet and ENet of Wang et al. 2019, doi:10.3389/fncom.2019.00056, as their released checkpoints have them.
+
+Tensors are (batch, channels, slice, height, width).
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from custom_nets.networks.blocks import Unit
+
+# At inference, so many slices pass through a stage at a time: few enough to stay in the processor's cache.
+_SLICES_AT_ONCE = 4
+
+
+class _Layers:
+    """Makes layers that work within slices or, if ``isotropic``, across them too."""
+
+    def __init__(self, isotropic: bool) -> None:
+        self.isotropic = isotropic
+
+    def shape(self, within: int, across: int) -> tuple[int, int, int]:
+        return within if self.isotropic else across, within, within
+
+    def convolution(self, in_channels: int, out_channels: int, dilation: int = 1) -> nn.Conv3d:
+        padding, dilations = self.shape(dilation, 0), self.shape(dilation, 1)
+        return nn.Conv3d(in_channels, out_channels, self.shape(3, 1), 1, padding, dilations, bias=False)
+
+    def down(self, channels: int) -> Unit:
+        far_edges = nn.ConstantPad3d((0, 1, 0, 1, 0, int(self.isotropic)), 0.0)
+        halving = nn.Conv3d(channels, channels, self.shape(3, 1), self.shape(2, 1), bias=False)
+        return _unit(nn.Sequential(far_edges, halving), channels)
+
+    def up(self, in_channels: int, out_channels: int) -> Unit:
+        return _unit(Doubling(in_channels, out_channels, self.shape(3, 1), self.shape(2, 1), bias=False), out_channels)
+
+
+def _unit(linear: nn.Module, channels: int) -> Unit:
+    return Unit(linear, channels, "batch", nn.PReLU(channels, init=0.0))
+
+
+class Doubling(nn.ConvTranspose3d):
+    """A transposed convolution without the last of its 2n + 1 rows."""
+
+    def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
+        sizes = (size * stride for size, stride in zip(input.shape[2:], self.stride, strict=True))
+        if self.kernel_size[0] == 1 == len(input):
+            # As a batch of slices it reaches oneDNN, which torch would pass over for so small a tensor.
+            doubled = super().forward(input.transpose(0, 2)).transpose(0, 2)
+        else:
+            doubled = super().forward(input)
+        return doubled[:, :, *map(slice, sizes)]
+
+
+class DilatedResidual(nn.Module):
+    """(Normalisation, PReLU, convolution) twice, plus the input, which is padded with zero channels if narrower."""
+
+    def __init__(self, layers: _Layers, in_channels: int, channels: int, dilation: int) -> None:
+        super().__init__()
+        self.entry = _unit(nn.Identity(), in_channels)
+        self.first = _unit(layers.convolution(in_channels, channels, dilation), channels)
+        self.second = layers.convolution(channels, channels, dilation)
+        self.shortcut = slice((channels - in_channels) // 2, (channels + in_channels) // 2)
+
+    def forward(self, features: Tensor) -> Tensor:
+        result = self.second(self.first(self.entry(features)))
+        result[:, self.shortcut] += features
+        return result
+
+
+class Stage(nn.Module):
+    """Layers within slices, a 3x1x1 convolution across them that loses one at each end, and perhaps downsampling."""
+
+    def __init__(self, layers: _Layers, before: Sequence[nn.Module], channels: int, down: bool = False) -> None:
+        super().__init__()
+        self.isotropic = layers.isotropic
+        self.within = nn.Sequential(*before)
+        across = nn.Conv3d(channels, channels, (3, 1, 1), bias=False)
+        self.fuse = nn.Identity() if layers.isotropic else _unit(across, channels)
+        self.down = layers.down(channels) if down else nn.Identity()
+
+    def forward(self, features: Tensor) -> Tensor:
+        if self.training or self.isotropic:
+            return self.down(self.fuse(self.within(features)))
+        results, carried = [], []
+        for slices in features.split(_SLICES_AT_ONCE, dim=2):
+            joined = torch.cat([*carried, self.within(_compact(slices))], dim=2)
+            results.append(self.down(self.fuse(joined)))
+            carried = [_compact(joined[:, :, -2:])]
+        return torch.cat(results, dim=2)
+
+
+def _compact(slices: Tensor) -> Tensor:
+    return slices.contiguous(memory_format=torch.channels_last_3d)
+
+
+class AnisotropicNet(nn.Module):
+    """From (batch, 4, slices, height, width) to logits (batch, classes, slices - 2 * ``margin``, height, width).
+
+    Height and width must be multiples of 4, and if ``isotropic`` the slices too.
+
+    Args:
+        downsamples_twice: true for WNet and TNet, false for ENet, whose target is small.
+        isotropic: the paper's variant with 3x3x3 kernels, 3D resampling and no convolution across slices alone.
+    """
+
+    def __init__(self, downsamples_twice: bool = True, classes: int = 2, width: int = 32, isotropic: bool = False):
+        super().__init__()
+        layers = _Layers(isotropic)
+        self.margin = 0 if isotropic else 4
+
+        def blocks(*dilations: int) -> list[nn.Module]:
+            return [DilatedResidual(layers, width, width, dilation) for dilation in dilations]
+
+        def head(channels: int, doublings: int) -> nn.Sequential:
+            ups = [layers.up(channels if index else width, channels) for index in range(doublings)]
+            return nn.Sequential(*(ups or [layers.convolution(width, channels)]))
+
+        self.stages = nn.ModuleList(
+            [
+                Stage(layers, [DilatedResidual(layers, 4, width, 1), *blocks(1)], width, down=downsamples_twice),
+                Stage(layers, blocks(1, 1), width),
+                Stage(layers, [layers.down(width), *blocks(1, 2, 3)], width),
+                Stage(layers, blocks(3, 2, 1), width),
+            ]
+        )
+        extra = int(downsamples_twice)
+        self.heads = nn.ModuleList([head(classes, extra), head(2 * classes, 1 + extra), head(4 * classes, 1 + extra)])
+        self.output = layers.convolution(7 * classes, classes)
+        for module in self.modules():
+            if isinstance(module, nn.Conv3d | nn.ConvTranspose3d):
+                deviation = (2 / module.weight[0].numel()) ** 0.5
+                nn.init.trunc_normal_(module.weight, std=deviation, a=-2 * deviation, b=2 * deviation)
+
+    def forward(self, image: Tensor) -> Tensor:
+        features, levels = _compact(image), []
+        for stage in self.stages:
+            features = stage(features)
+            levels.append(features)
+        slices = features.shape[2]
+        levels = [level.narrow(2, (level.shape[2] - slices) // 2, slices) for level in levels[1:]]
+        if self.training or not self.margin:
+            return self._logits(levels)
+        groups = zip(*(level.split(_SLICES_AT_ONCE, dim=2) for level in levels), strict=True)
+        return torch.cat(list(map(self._logits, groups)), dim=2)
+
+    def _logits(self, levels: Sequence[Tensor]) -> Tensor:
+        joined = torch.cat([head(_compact(level)) for head, level in zip(self.heads, levels, strict=True)], dim=1)
+        return self.output(_compact(joined))

@@ -1,0 +1,70 @@
+from copy import deepcopy
+
+import pytest
+import torch
+from torch.nn import functional as F
+from torch.utils.flop_counter import FlopCounterMode
+
+from custom_nets.api import CONFIGS
+from custom_nets.inferers.runtime import for_inference
+from custom_nets.networks import AUNet, Cascade, Ensemble, MultiView, WindowedMember
+from custom_nets.networks.inception import MultiViewInception, PerSequenceConvolution
+from monai.bundle import ConfigParser
+
+VIEWS = {"sagittal": 3, "axial": 5, "coronal": 7}
+
+
+def configured(member, *configs):
+    files = [CONFIGS / f"{name}.json" for name in ("train", *configs)]
+    return ConfigParser(ConfigParser.load_config_files(files)).get_parsed_content(member)
+
+
+def parameters(network):
+    return sum(parameter.numel() for parameter in network.parameters())
+
+
+def test_the_papers_parameter_counts():
+    with torch.device("meta"):
+        assert parameters(configured("member_3d", "aunet_paper")) == 40_971_235
+        assert parameters(configured("member_2_5d", "aunet_paper")) == 40_971_235 + 3_168
+        assert parameters(AUNet(widths=(32, 32, 64, 128, 256, 512))) == 73_938_403
+
+
+@pytest.mark.parametrize("member", ["member_3d", "member_2_5d"])
+def test_the_compact_size_keeps_to_its_budget(member):
+    with torch.device("meta"), FlopCounterMode(display=False) as counter:
+        network = configured(member).network
+        assert network(torch.empty(1, 4, 144, 176, 144)).shape == (1, 3, 144, 176, 144)
+    assert 0.8e6 < parameters(network) < 1.05e6
+    assert counter.get_total_flops() / 2 < 45e9
+
+
+def test_the_dense_form_is_the_grouped_convolution():
+    layer, features = PerSequenceConvolution(8, 16, (5, 5, 1), groups=4), torch.randn(1, 8, 9, 9, 3)
+    torch.testing.assert_close(layer(features), F.conv3d(features, layer.weight, layer.bias, groups=4))
+
+
+def test_inception_keeps_the_sequences_apart():
+    block, image = MultiViewInception(4, 8, VIEWS, 1, "instance"), torch.randn(1, 4, 8, 8, 8)
+    other = image.clone()
+    other[:, 2] = torch.randn(8, 8, 8)
+    assert (block(image) != block(other)).flatten(2).any(2)[0].nonzero().flatten().tolist() == [4, 5]
+
+
+def test_windows_give_what_one_pass_gives_where_context_does_not_matter():
+    network, image = torch.nn.Conv3d(4, 3, 1), torch.randn(1, 4, 21, 30, 9)
+    windowed = WindowedMember(network, window=(8, 16, 16), multiple=4)
+    torch.testing.assert_close(windowed(image), network(image).sigmoid())
+
+
+def test_the_fast_runtime_computes_the_same():
+    torch.manual_seed(0)
+    cascade = Cascade(*(MultiView(8, ["coronal"], {"width": 8}) for _ in range(3)))
+    ensemble = Ensemble([configured("member_3d"), configured("member_2_5d"), cascade])
+    networks, image = [n for m in ensemble.members for n in m.trainable_networks()], torch.randn(2, 4, 16, 32, 16) + 1
+    with torch.no_grad():
+        for network in networks:
+            network(image)  # Moves the running statistics.
+        fast = for_inference(deepcopy(ensemble), torch.device("cpu"))
+        for plain, folded in zip(networks, (n for m in fast.members for n in m.trainable_networks()), strict=True):
+            torch.testing.assert_close(folded(image), plain.eval()(image), atol=1e-3, rtol=1e-3)
