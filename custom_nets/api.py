@@ -81,7 +81,7 @@ def run_config(run_id: str, configs: Sequence[PathLike], **options: Any) -> Any:
             parser[name] = _as_paths(value) if name.endswith("_dir") or name in _PATH_OPTIONS else value
     try:
         parser.get_parsed_content("initialize")
-        return parser.get_parsed_content(f"{run_id}#0")
+        return [parser.get_parsed_content(f"{run_id}#{step}") for step in range(len(parser[run_id]))][-1]
     except Exception as error:
         if cause := input_error_behind(error):
             raise cause from None

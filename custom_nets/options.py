@@ -20,6 +20,12 @@ def user_path(value: object, flag: str) -> Path:
     return Path(os.path.abspath(Path(value).expanduser()))
 
 
+def require(**paths: object) -> None:
+    """A config's parts can be built without its paths, as MONAI's checks do; only running it needs them."""
+    for name, value in paths.items():
+        user_path(value, f"--{name}")
+
+
 def output_folder(value: object, flag: str = "--output_dir") -> Path:
     """A folder that can be written to. It is not made yet, so that bad input leaves nothing behind."""
     folder = user_path(value, flag)

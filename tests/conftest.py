@@ -34,3 +34,9 @@ def segment(tiny_run, tmp_path):
         return custom_nets.segment(cases, tmp_path / output, **{"weights": tiny_run, **options})
 
     return segment
+
+
+@pytest.fixture(autouse=True)
+def own_logging(monkeypatch):
+    """A command run in this process would point all later logging at one test's captured output."""
+    monkeypatch.setattr("logging.config.fileConfig", lambda *_, **__: None)

@@ -70,7 +70,6 @@ def test_check_names_what_it_found_without_loading_torch(study):
     assert "head: review: the brain measures only" in done.stdout
 
 
-@pytest.mark.usefixtures("own_logging")
 def test_training_members_apart_then_assembling_them(cohort, tiny_run, tmp_path, capsys):
     train = ["train", str(cohort), "-o", str(tmp_path), "--config", TINY, "--members", "2.5d", "--set", "folds=0"]
     assemble = ["assemble", str(tiny_run), str(tmp_path), "-o", str(tmp_path / "all.pt")]
@@ -78,9 +77,3 @@ def test_training_members_apart_then_assembling_them(cohort, tiny_run, tmp_path,
     assert "exists already" in capsys.readouterr().err
     views = [member.network.arguments["views"] for member in load_ensemble(tmp_path / "all.pt").members]
     assert list(map(bool, views)) == [False, True, True]
-
-
-@pytest.fixture
-def own_logging(monkeypatch):
-    """The console command would point the whole test process's logging at one test's captured output."""
-    monkeypatch.setattr("logging.config.fileConfig", lambda *_, **__: None)

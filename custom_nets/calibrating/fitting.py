@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import lsq_linear, minimize_scalar
-from scipy.special import log_expit
+from scipy.special import expit
 
 from custom_nets.calibrating.observation import LOGITS, Observation
 from custom_nets.studies.labels import REGIONS
@@ -47,11 +47,14 @@ def fit_calibration(observations: Sequence[Observation], candidate: int) -> Cali
 
 
 def _temperature(counts: np.ndarray) -> float:
-    """The maximum-likelihood divisor of the logits, from (2, logits) counts outside and inside the truth."""
+    """The divisor of the logits with the least Brier score, from (2, logits) counts outside and inside the truth.
+
+    Under the likelihood, one confidently missed lesion would spread doubt over every other case.
+    """
     if not counts.any(axis=1).all():
         return 1.0
 
-    def cross_entropy(temperature: float) -> float:
-        return -(counts[0] @ log_expit(-LOGITS / temperature) + counts[1] @ log_expit(LOGITS / temperature))
+    def brier_score(temperature: float) -> float:
+        return counts[0] @ expit(LOGITS / temperature) ** 2 + counts[1] @ expit(-LOGITS / temperature) ** 2
 
-    return float(minimize_scalar(cross_entropy, bounds=(0.25, 4)).x)
+    return float(minimize_scalar(brier_score, bounds=(0.25, 4)).x)

@@ -71,4 +71,5 @@ def _by_confidence(counts: np.ndarray) -> np.ndarray:
 
 
 def _calibration_error(counts: np.ndarray, temperature: float) -> float | None:
-    return calibration_error(*_by_confidence(counts), expit(LOGITS[len(LOGITS) // 2 :] / temperature))
+    wrong, right = _by_confidence(counts)
+    return calibration_error(wrong, right, expit(LOGITS[len(LOGITS) // 2 :] / temperature))

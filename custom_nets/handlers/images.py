@@ -58,7 +58,7 @@ class ProbabilityHandler(StudyHandler):
 
 
 class UncertainRegionsHandler(StudyHandler):
-    """``<case>_uncertain_*``, as in the AU-Net paper: 1 uncertain negative, 2 uncertain positive, 3 certain positive."""
+    """``<case>_uncertain_*``, as in the AU-Net paper: 1 uncertain negative, 2 uncertain positive, 3 positive."""
 
     def __init__(self, output: OutputFolder, entropy_above: float) -> None:
         super().__init__(output)

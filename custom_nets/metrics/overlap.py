@@ -3,7 +3,7 @@
 import numpy as np
 
 
-def ratio(part: float, whole: float) -> float:
+def ratio(part: float | np.number, whole: float | np.number) -> float:
     """1 where there was nothing to find and nothing was found."""
     return float(part / whole) if whole else 1.0
 

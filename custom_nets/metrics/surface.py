@@ -27,17 +27,17 @@ def hd95_surface(prediction: np.ndarray, truth: np.ndarray, spacing: Spacing) ->
         distances = _distances(points, other, spacing)
         order = np.argsort(distances)
         reached = np.searchsorted(np.cumsum(areas[order]) / areas.sum(), 0.95)
-        percentiles.append(distances[order[min(reached, len(order) - 1)]])
+        percentiles.append(distances[order[min(int(reached), len(order) - 1)]])
     return float(max(percentiles))
 
 
 def hd95_pooled(prediction: np.ndarray, truth: np.ndarray, spacing: Spacing) -> float | None:
-    """BraTS up to 2021, as in MedPy: one percentile over both directions' border voxels. Undefined if either is empty."""
+    """BraTS up to 2021, as in MedPy: one percentile over both directions' border voxels. Needs two masks."""
     if not (prediction.any() and truth.any()):
         return None
     box = bounding_box(prediction | truth)
-    borders = [_border_voxels(mask[box]) for mask in (prediction, truth)]
-    return float(np.percentile(np.hstack([_distances(*pair, spacing) for pair in itertools.permutations(borders)]), 95))
+    one, other = _border_voxels(prediction[box]), _border_voxels(truth[box])
+    return float(np.percentile(np.hstack([_distances(one, other, spacing), _distances(other, one, spacing)]), 95))
 
 
 def _distances(points: np.ndarray, targets: np.ndarray, spacing: Spacing) -> np.ndarray:

@@ -83,7 +83,8 @@ class Stage(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         if self.training or self.isotropic:
             return self.down(self.fuse(self.within(features)))
-        results, carried = [], []
+        results: list[Tensor] = []
+        carried: list[Tensor] = []
         for slices in features.split(_SLICES_AT_ONCE, dim=2):
             joined = torch.cat([*carried, self.within(_compact(slices))], dim=2)
             results.append(self.down(self.fuse(joined)))
@@ -105,7 +106,9 @@ class AnisotropicNet(nn.Module):
         isotropic: the paper's variant with 3x3x3 kernels, 3D resampling and no convolution across slices alone.
     """
 
-    def __init__(self, downsamples_twice: bool = True, classes: int = 2, width: int = 32, isotropic: bool = False):
+    def __init__(
+        self, downsamples_twice: bool = True, classes: int = 2, width: int = 32, isotropic: bool = False
+    ) -> None:
         super().__init__()
         layers = _Layers(isotropic)
         self.margin = 0 if isotropic else 4
@@ -114,7 +117,7 @@ class AnisotropicNet(nn.Module):
             return [DilatedResidual(layers, width, width, dilation) for dilation in dilations]
 
         def head(channels: int, doublings: int) -> nn.Sequential:
-            ups = [layers.up(channels if index else width, channels) for index in range(doublings)]
+            ups: list[nn.Module] = [layers.up(channels if index else width, channels) for index in range(doublings)]
             return nn.Sequential(*(ups or [layers.convolution(width, channels)]))
 
         self.stages = nn.ModuleList(
@@ -138,9 +141,11 @@ class AnisotropicNet(nn.Module):
         for stage in self.stages:
             features = stage(features)
             levels.append(features)
+        if not self.margin:
+            return self._logits(levels[1:])
         slices = features.shape[2]
         levels = [level.narrow(2, (level.shape[2] - slices) // 2, slices) for level in levels[1:]]
-        if self.training or not self.margin:
+        if self.training:
             return self._logits(levels)
         groups = zip(*(level.split(_SLICES_AT_ONCE, dim=2) for level in levels), strict=True)
         return torch.cat(list(map(self._logits, groups)), dim=2)

@@ -72,7 +72,7 @@ class DecoderLevel(nn.Module):
         # A 1x1x1 unit commutes with nearest-neighbour upsampling, so it runs first, on an eighth of the voxels.
         self.narrows_first = kernel == 1
         self.narrow = convolution_unit(in_channels, channels, kernel, norm)
-        refine = [ResidualBlock(channels, norm) for _ in range(blocks)]
+        refine: list[nn.Module] = [ResidualBlock(channels, norm) for _ in range(blocks)]
         self.refine = nn.Sequential(*(refine or [convolution_unit(channels, channels, 3, norm)]))
 
     def forward(self, coarse: Tensor, skip: Tensor) -> Tensor:

@@ -34,7 +34,7 @@ class Described(nn.Module):
             call.apply_defaults()
             self.arguments = json.loads(json.dumps(dict(list(call.arguments.items())[1:]), default=describe))
 
-        cls.__init__ = construct_and_record  # type: ignore[method-assign]
+        cls.__init__ = construct_and_record  # type: ignore[method-assign, assignment]
         if cls.__module__.startswith("custom_nets."):
             _OWN_CLASSES[cls.__name__] = cls
 

@@ -42,7 +42,9 @@ class Member(Described):
         augmentation: the fields of :class:`Augmentation`.
     """
 
-    def __init__(self, sequences: Sequence[str], optional_sequences: bool, augmentation: Mapping[str, Any] | None):
+    def __init__(
+        self, sequences: Sequence[str], optional_sequences: bool, augmentation: Mapping[str, Any] | None
+    ) -> None:
         super().__init__()
         self.sequences = list(parse_sequences(sequences, "a member's sequences"))
         self.channels = [SEQUENCES.index(name) for name in self.sequences]

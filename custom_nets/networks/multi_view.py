@@ -40,7 +40,9 @@ class MultiView(Described):
         network: the arguments of :class:`AnisotropicNet`.
     """
 
-    def __init__(self, plane: int, views: Sequence[str] = tuple(VIEW_ORDERS), network: Mapping[str, Any] | None = None):
+    def __init__(
+        self, plane: int, views: Sequence[str] = tuple(VIEW_ORDERS), network: Mapping[str, Any] | None = None
+    ) -> None:
         super().__init__()
         self.plane = plane
         self.views = nn.ModuleDict({view: ViewNet(view, AnisotropicNet(**(network or {}))) for view in views})

@@ -35,7 +35,7 @@ def checked(scan: Scan, skip: bool = False) -> Scan:
         if finding.sure and not skip:
             files = " and ".join(dict.fromkeys(str(source.path.parent) for source in scan.study.images.values()))
             raise scan.study.error(f"in {files}, {finding.text}; {finding.remedy}, or overrule this by --skip_checks")
-    doubts = [finding.text + " (overruled by --skip_checks)" * finding.sure for finding in findings]
+    doubts = [f"{each.text} (overruled by --skip_checks)" if each.sure else each.text for each in findings]
     return replace(scan, doubts=[*scan.doubts, *doubts])
 
 
@@ -67,7 +67,7 @@ def _alignment(scan: Scan) -> Iterator[Finding]:
     for moving in (name for name in scan.images if name != fixed):
         overlap = outline_overlap(scan, fixed, moving)
         if overlap < DOUBTFUL_OUTLINE or gain_from_moving(scan, fixed, moving) > MISALIGNED_GAIN:
-            outlines = f" (their brains overlap by {overlap:.0%})" * (overlap < DOUBTFUL_OUTLINE)
+            outlines = f" (their brains overlap by {overlap:.0%})" if overlap < DOUBTFUL_OUTLINE else ""
             text = f"{moving} seems out of register with {fixed}{outlines}"
             yield Finding(text, "register the sequences to each other", sure=overlap < WRONG_OUTLINE)
 

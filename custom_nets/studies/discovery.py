@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from custom_nets.errors import InputError
 from custom_nets.options import PathLike, user_path
 from custom_nets.studies.case_list import read_case_list
-from custom_nets.errors import InputError
 from custom_nets.studies.dataset_json import describe_folder
 from custom_nets.studies.folders import search_folders, stacked_study
 from custom_nets.studies.names import IMAGE_SUFFIX, parse_name, patient_of

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from custom_nets.studies.dataset_json import describe_folder
 from custom_nets.errors import InputError
+from custom_nets.studies.dataset_json import describe_folder
 from custom_nets.studies.images import count_volumes
 from custom_nets.studies.names import (
     IMAGE_SUFFIX,
@@ -54,6 +54,15 @@ def search_folders(root: Path, channel_order: tuple[str, ...] | None) -> list[tu
             labels.append(file)
         else:
             groups[_study_folder(path), file.prefix.casefold()].append(file)
+
+    # Beside p_t2_t1, as at a second time point, p_t2_flair is the FLAIR of p_t2 and not the T2-FLAIR of p.
+    for (folder, prefix), files in list(groups.items()):
+        for file in [each for each in files if each.role == "FLAIR"]:
+            longer = stem(file.path).casefold().rpartition("flair")[0].strip("-_. ")
+            if longer != prefix and (folder, longer) in groups:
+                files.remove(file)
+                groups[folder, longer].append(file)
+    groups = {key: files for key, files in groups.items() if files}
 
     # A stray image may end in a number; beside studies with named sequences it is no channel.
     named = {folder for (folder, _), files in groups.items() if any(isinstance(f.role, str) for f in files)}

@@ -14,7 +14,7 @@ Box = tuple[slice, ...]
 
 def bounding_box(mask: np.ndarray, margin: int | np.ndarray = 0) -> Box:
     """The smallest box around a 3D mask, grown by ``margin`` voxels within the array. Empty if the mask is."""
-    plane = mask.any(axis=2)
+    plane = np.asarray(mask.any(axis=2))
     if not plane.any():
         return (slice(0, 0),) * 3
     occupied = map(np.flatnonzero, (plane.any(axis=1), plane.any(axis=0), mask.any(axis=(0, 1))))

@@ -13,6 +13,7 @@ _ROLES = SPELLINGS | {LABELS: rf"(?:tumou?r{GAP})?(?:d?seg|segm|segmentation|lab
 _ROLE = re.compile(
     rf"(?:^|(?<={GAP}))(?:{'|'.join(f'(?P<{role}>{pattern})' for role, pattern in _ROLES.items())})(?={GAP}|$)", re.I
 )
+_ENDS_IN_ROLE = re.compile(_ROLE.pattern + "$", re.I)
 _NOT_AN_INPUT = re.compile(r"mask|unstripped|pred|(?<![a-z])(unc|prob\w*|map|star|roi)(?![a-z])", re.I)
 _SAYS_CONTRAST = re.compile(rf"(?:^|{GAP})(?:\+c|post|postcontrast|gd|gad|contrast)(?={GAP}|$)", re.I)
 _BIDS = re.compile(r"(sub-[a-z0-9]+(?:_ses-[a-z0-9]+)?)((?:_[a-z]+-[a-z0-9]+)*)_([a-z0-9]+)", re.I)
@@ -64,9 +65,8 @@ def parse_name(path: Path) -> NamedFile | None:
     elif bids := _BIDS.fullmatch(name):
         enhanced = bids[3].lower() == "t1w" and re.search(r"_ce-(?!no|pre|false)|_acq-(gd|gad|post)", bids[2], re.I)
         name = f"{bids[1]}_{'t1c' if enhanced else bids[3]}"
-    elif numbered := re.fullmatch(r"(.+)_(000[0-3])", name):
-        if not (inner := _ROLE.search(numbered[1])) or inner.end() < len(numbered[1]):
-            return NamedFile(path, numbered[1], int(numbered[2]))
+    elif (numbered := re.fullmatch(r"(.+)_(000[0-3])", name)) and not _ENDS_IN_ROLE.search(numbered[1]):
+        return NamedFile(path, numbered[1], int(numbered[2]))
 
     if not (matches := list(_ROLE.finditer(name))):
         return None

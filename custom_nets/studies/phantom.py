@@ -41,7 +41,7 @@ def synthetic_head(
     folds, ragged, head = abs(texture(3.5)), texture(3), radius((0, 0, 0), (68, 84, 62))
     cortex = np.clip((head - 0.55) * 3, 0, 1)
     ventricles = np.minimum(radius((-11, -2, 6), (6, 30, 9)), radius((11, -2, 6), (5, 28, 8))) < 1
-    centre = (35, 16, 12) + random.uniform(-4, 4, 3)
+    centre = np.array([35, 16, 12]) + random.uniform(-4, 4, 3)
     core = radius(tuple(centre), (16, 19, 16)) + 0.07 * ragged + (0 if tumour else 9)
     oedema = radius(tuple(centre - (0, 8, 0)), (23, 35, 25)) + 0.1 * texture(4) + (0 if tumour else 9)
     brain = head < 1

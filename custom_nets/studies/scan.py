@@ -61,7 +61,7 @@ def _read(study: Study) -> Scan:
     brain = np.asarray(votes >= (len(volumes) + 1) // 2)
     frame = Frame(grid, bounding_box(brain))
     brain = np.ascontiguousarray(frame.crop(brain))
-    extent, (low, high) = brain.shape * frame.spacing, EXTENT_LIMITS_MM
+    extent, (low, high) = frame.spacing * brain.shape, EXTENT_LIMITS_MM
     if extent.min() < low or extent.max() > high:
         found = " x ".join(f"{length:.0f}" for length in extent)
         raise InputError(

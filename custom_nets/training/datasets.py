@@ -45,19 +45,22 @@ class PatchBatches(Dataset):
         self.cases = cache.prepare([item.study for item in items])
         self.sampler, self.transform, self.batch_size = sampler, transform, count(batch_size, "--batch_size")
         self.seed, self.rank = count(seed, "--seed", 0), idist.get_rank()
-        self.chances = []
+        self.weights = []
         for member, network in self.places:
             own = [not item.left_out_by(member) for item in items]
-            if not (weights := np.array([sampler.weight(case, network) for case in self.cases]) * own).any():
-                raise InputError(f"member {member} has no case with a tumour to learn from; add labelled cases")
-            self.chances.append(weights / weights.sum())
+            self.weights.append(np.array([sampler.weight(case, network) for case in self.cases]) * own)
+
+    def check(self) -> None:
+        for (member, _), weights in zip(self.places, self.weights, strict=True):
+            if not weights.any():
+                raise InputError(f"member {member} has no labelled tumour to learn from; add labelled cases")
 
     def __getitem__(self, step: int) -> dict[str, Any]:
         random = np.random.RandomState([self.seed, self.rank, step])
         turn = step % len(self.places)
         self.transform.set_random_state(seed=int(random.randint(2**31 - 1)))
         for _ in range(_MOST_DRAWS):
-            drawn = random.choice(len(self.cases), self.batch_size, p=self.chances[turn])
+            drawn = random.choice(len(self.cases), self.batch_size, p=self.weights[turn] / self.weights[turn].sum())
             patches = [self.sampler(self.cases[index], self.places[turn][1], random) for index in drawn]
             if self.sampler.suffices(labels := torch.stack([patch["label"] for patch in patches])):
                 break

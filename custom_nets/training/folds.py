@@ -36,8 +36,10 @@ class Folds:
     folds are stratified. Studies are looked for only when needed: MONAI Label brings its own.
     """
 
-    def __init__(self, find_studies: Callable[[], Sequence[Study]], folds: int, first_fold: int = 0) -> None:
-        self.find_studies = find_studies
+    def __init__(
+        self, find_studies: Callable[[], Sequence[Study]] | None = None, folds: int = 0, first_fold: int = 0
+    ) -> None:
+        self.find_studies = find_studies or list
         self.folds, self.first_fold = count(folds, "--folds", 0), count(first_fold, "--first_fold", 0)
 
     def __iter__(self) -> Iterator[FoldedStudy]:

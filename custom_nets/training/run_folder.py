@@ -49,13 +49,17 @@ class RunFolder:
         self.keeps_best = choice({"last": False, "best": True}, keep, "--keep")
         self.recipe, self.cases = json.loads(json.dumps({**recipe, "keep": keep})), dataset.cases
         self.best: dict[int, dict[str, torch.Tensor]] = {}
-        self.checkpoint = folder / "checkpoint.pt"
+        self.dataset = dataset
         self.identity = {
             **self.recipe,
             "set of cases": [case.digest for case in self.cases],
             "set of members": [describe(member) for member in ensemble.members],
             "starting point": [source["sha256"] for source in ensemble.sources],
         }
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.folder / "checkpoint.pt"
 
     def attach(self, engine: Engine) -> None:
         self.history.attach(engine)
@@ -65,6 +69,7 @@ class RunFolder:
             engine.add_event_handler(Events.COMPLETED, lambda: logger.info("weights: %s", self.folder / WEIGHTS_NAME))
 
     def _start(self, engine: Any) -> None:
+        self.dataset.check()
         if self.checkpoint.exists():
             self._resume(engine, read_tensors(self.checkpoint)[0])
         elif (self.folder / WEIGHTS_NAME).exists():

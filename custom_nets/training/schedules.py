@@ -26,7 +26,7 @@ class WarmupThenDecay:
 
 
 class ReduceOnPlateau:
-    """Multiplies a member's rate by ``factor`` whenever its validation Dice has not improved for ``patience`` epochs."""
+    """Multiplies a member's rate by ``factor`` when its validation Dice has not risen for ``patience`` epochs."""
 
     def __init__(self, optimizer: Optimizer, history: History, patience: int, factor: float) -> None:
         self.optimizer, self.history, self.patience, self.factor = optimizer, history, patience, factor

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import cast
 
 import ignite.distributed as idist
-import numpy as np
+import torch
 from ignite.engine import Engine, Events
 from torch import Tensor
 
@@ -39,7 +40,7 @@ class HeldOutDice:
     def _summarise(self, engine: Engine) -> None:
         for member, cases in sorted(self._cases.items()):
             # Every process must act on the same scores, though their running statistics differ a little.
-            self.scores[member] = [float(idist.broadcast(float(mean))) for mean in np.mean(cases, axis=0)]
+            self.scores[member] = cast(Tensor, idist.broadcast(torch.tensor(cases).mean(0))).tolist()
             for region, score in zip(REGIONS, self.scores[member], strict=True):
                 engine.state.metrics[f"member_{member}/dice_{region}"] = score
         self._cases.clear()

@@ -103,7 +103,7 @@ class RandDropSequencesd(RandomizableTransform):
 
 
 class FillBackgroundd(RandomizableTransform):
-    """Outside ``brain``, puts what the network will see at inference: zero, or Gaussian noise of deviation ``noise``."""
+    """Outside ``brain``, puts what inference will put there: zero, or Gaussian noise of deviation ``noise``."""
 
     def __init__(self, noise: float = 0.0) -> None:
         super().__init__()

@@ -11,7 +11,6 @@ import math
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-import torch
 from monai.transforms import Transform
 from torch import Tensor
 

@@ -16,8 +16,8 @@ def draw_flips(random: np.random.RandomState, augmentation: Augmentation) -> lis
 
 def draw_warp(random: np.random.RandomState, augmentation: Augmentation) -> np.ndarray:
     """A 3x3 matrix: a uniform rotation about each axis and a uniform zoom."""
-    angles = random.uniform(-1, 1, 3) * augmentation.rotation_degrees
-    return Rotation.from_euler("xyz", angles, degrees=True).as_matrix() * random.uniform(*augmentation.scale)
+    angles, (least, most) = random.uniform(-1, 1, 3) * augmentation.rotation_degrees, augmentation.scale
+    return Rotation.from_euler("xyz", angles, degrees=True).as_matrix() * random.uniform(least, most)
 
 
 def warped(volumes: Tensor, to_source: np.ndarray, size: tuple[int, ...]) -> Tensor:

@@ -52,13 +52,13 @@ class ToModelGridd(Transform):
 
     def __call__(self, data: Mapping[Hashable, Any]) -> Data:
         scan: Scan = data["scan"]
-        size = np.rint(scan.brain.shape * scan.frame.spacing / PREPROCESSING["spacing_mm"]).astype(int).tolist()
+        size = np.rint(scan.frame.spacing * scan.brain.shape / PREPROCESSING["spacing_mm"]).astype(int).tolist()
         absent = np.zeros(scan.brain.shape, np.float32)
         image = torch.from_numpy(np.stack([scan.images.get(name, absent) for name in SEQUENCES]))
         if size != list(scan.brain.shape):
             share = resized(torch.from_numpy(scan.brain)[None], size)
             image = resized(image, size) * ((share >= 0.5) / share.clamp(min=0.5))
-        truth = {"truth": resized(data["truth"], size) >= 0.5} if "truth" in data else {}
+        truth: Data = {"truth": resized(data["truth"], size) >= 0.5} if "truth" in data else {}
         return {**data, "image": image, **truth}
 
 

@@ -48,7 +48,7 @@ class FuseSamplesd(Transform):
         if not 0 <= lowest <= highest <= 1:
             raise scan.study.error("a member returned values that are not probabilities; check the weights")
         calibration = stored_calibration(consensus.fitted, calibration_key(scan.images, self.sampling or "raw"))
-        fused = {"consensus": consensus, "calibration": calibration, "doubts": doubts(consensus, raw)}
+        fused: Data = {"consensus": consensus, "calibration": calibration, "doubts": doubts(consensus, raw)}
         probabilities = calibration.probabilities(raw) if calibration else raw
         maps = {name: measure(consensus, probabilities) for name, measure in self.measures.items()}
         for volumes in (probabilities, *maps.values()):

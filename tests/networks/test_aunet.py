@@ -2,6 +2,7 @@ from copy import deepcopy
 
 import pytest
 import torch
+from monai.bundle import ConfigParser
 from torch.nn import functional as F
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -9,7 +10,6 @@ from custom_nets.api import CONFIGS
 from custom_nets.inferers.runtime import for_inference
 from custom_nets.networks import AUNet, Cascade, Ensemble, MultiView, WindowedMember
 from custom_nets.networks.inception import MultiViewInception, PerSequenceConvolution
-from monai.bundle import ConfigParser
 
 VIEWS = {"sagittal": 3, "axial": 5, "coronal": 7}
 

@@ -92,6 +92,11 @@ def test_the_same_names_in_different_folders_stay_apart_and_keep_their_patient(t
     assert {s.case: s.patient for s in find_studies(tmp_path)} == {v.replace("/", "_"): v[:3] for v in visits}
 
 
+def test_time_points_named_like_sequences(tmp_path):
+    touch(tmp_path, *(f"p_{time}_{name}.nii" for time in ("t1", "t2") for name in SEQUENCES))
+    assert [(study.case, study.problem) for study in find_studies(tmp_path)] == [("p_t1", None), ("p_t2", None)]
+
+
 def test_two_candidates_are_a_problem_that_names_both_and_the_flag(tmp_path):
     touch(tmp_path, "t1.nii", "t1_repeat.nii", "t1c.nii", "t2.nii", "flair.nii")
     (study,) = find_studies(tmp_path)
