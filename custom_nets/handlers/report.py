@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from isal import igzip
 from PIL import Image
 
 from custom_nets.files import write_text
@@ -40,14 +39,11 @@ class ReportHandler(StudyHandler):
         depth, brain = cubic(data["regions"].sum(axis=0, dtype=np.uint8)), cubic(scan.brain)
         doubt = as_percent(cubic(next(iter(data["uncertainty"].values())).max(axis=0)))
         shown = [name for name in _SHOWN_FIRST if name in scan.images][:2]
-        volumes = {
-            "size": size.tolist(),
-            "centre": _centre(depth),
-            "images": [[name, _jpeg(cubic(scan.images[name]), brain)] for name in shown],
-            "labels": _packed(depth),
-            "uncertainty": _packed(doubt // 5 * 5),
-        }
-        write_text(self.output.staging(case) / f"{case}.html", render("study.html", **data["result"], volumes=volumes))
+        # One byte holds both, with room to spare: some browsers add noise to what a page reads from an image.
+        overlay = _stacked(depth * 64 + 4 + doubt // 2, "PNG", compress_level=1)
+        images = {name: _stacked(_grey(cubic(scan.images[name])) * brain, "JPEG", quality=80) for name in shown}
+        viewer = {"size": size.tolist(), "centre": _centre(depth), "images": images, "overlay": overlay}
+        write_text(self.output.staging(case) / f"{case}.html", render("study.html", **data["result"], viewer=viewer))
 
 
 def _centre(depth: np.ndarray) -> list[int]:
@@ -61,13 +57,13 @@ def _centre(depth: np.ndarray) -> list[int]:
     return centre
 
 
-def _jpeg(z_scores: np.ndarray, brain: np.ndarray) -> str:
+def _grey(z_scores: np.ndarray) -> np.ndarray:
     low, high = _WINDOW_Z_SCORES
-    grey = ((z_scores - low) * (255 / (high - low))).clip(0, 255).astype(np.uint8) * brain
+    return ((z_scores - low) * (255 / (high - low))).clip(0, 255).astype(np.uint8)
+
+
+def _stacked(volume: np.ndarray, image_format: str, **options: int) -> str:
+    """A uint8 volume's slices, one below the other, as a data URL."""
     stream = io.BytesIO()
-    Image.fromarray(grey.reshape(-1, grey.shape[-1])).save(stream, "JPEG", quality=80)
-    return base64.b64encode(stream.getvalue()).decode()
-
-
-def _packed(volume: np.ndarray) -> str:
-    return base64.b64encode(igzip.compress(volume.tobytes(), mtime=0)).decode()
+    Image.fromarray(volume.reshape(-1, volume.shape[-1])).save(stream, image_format, **options)
+    return f"data:image/{image_format.lower()};base64,{base64.b64encode(stream.getvalue()).decode()}"

@@ -1,26 +1,19 @@
-// Draws VOLUMES, whose arrays are RAS in C order, as a radiologist would view them: the patient's right on the left.
+// Draws the page's hidden images, which are RAS volumes in C order, with the patient's right on the left.
 const LABEL_COLOURS = [null, [86, 180, 233], [213, 94, 0], [240, 228, 66]];
+const UNCERTAINTY_COLOUR = [255, 50, 190];
 const PLANES = [
   { name: "axial", normal: 2, across: 0, down: 1, sides: "RL" },
   { name: "coronal", normal: 1, across: 0, down: 2, sides: "RL" },
   { name: "sagittal", normal: 0, across: 1, down: 2, sides: "AP" },
 ];
-const { size } = VOLUMES;
 const strides = [size[1] * size[2], size[2], 1];
 
-const bytes = (text) => Uint8Array.from(atob(text), (character) => character.charCodeAt(0));
-
-async function unzipped(text) {
-  const stream = new Blob([bytes(text)]).stream().pipeThrough(new DecompressionStream("gzip"));
-  return new Uint8Array(await new Response(stream).arrayBuffer());
-}
-
-async function greys(text) {
-  const image = await createImageBitmap(new Blob([bytes(text)]));
-  const context = new OffscreenCanvas(image.width, image.height).getContext("2d");
+function voxels(image) {
+  const { naturalWidth: width, naturalHeight: height } = image;
+  const context = new OffscreenCanvas(width, height).getContext("2d", { willReadFrequently: true });
   context.drawImage(image, 0, 0);
-  const { data } = context.getImageData(0, 0, image.width, image.height);
-  return new Uint8Array(data.length / 4).map((_, voxel) => data[4 * voxel]);
+  const { data } = context.getImageData(0, 0, width, height);
+  return new Uint8Array(width * height).map((_, voxel) => data[4 * voxel]);
 }
 
 function add(parent, tag, properties = {}) {
@@ -43,17 +36,13 @@ function draw(canvas, plane, slice, { grey, tint }) {
   canvas.getContext("2d").putImageData(pixels, 0, 0);
 }
 
-async function show() {
-  const [labels, uncertainty] = await Promise.all([VOLUMES.labels, VOLUMES.uncertainty].map(unzipped));
+function show() {
+  const result = voxels(document.getElementById("result"));
   const tints = {
-    labels: (voxel) => labels[voxel] && [LABEL_COLOURS[labels[voxel]], 0.5],
-    uncertainty(voxel) {
-      const level = uncertainty[voxel] / 100;
-      const whiteness = Math.max(2 * level - 1, 0);
-      return [[204, 121, 167].map((channel) => channel + (255 - channel) * whiteness), Math.min(2 * level, 1)];
-    },
+    labels: (voxel) => result[voxel] >> 6 && [LABEL_COLOURS[result[voxel] >> 6], 0.5],
+    uncertainty: (voxel) => [UNCERTAINTY_COLOUR, Math.max((result[voxel] & 63) - 4, 0) / 50],
   };
-  const images = await Promise.all(VOLUMES.images.map(async ([name, jpeg]) => [name, await greys(jpeg)]));
+  const images = [...document.querySelectorAll(".sequence")].map((image) => [image.alt, voxels(image)]);
   const columns = Object.entries(tints).flatMap(
     ([kind, tint]) => images.map(([name, grey]) => ({ title: `${name}, ${kind}`, grey, tint })));
 
@@ -63,7 +52,7 @@ async function show() {
   for (const plane of PLANES) {
     const label = add(viewer, "label", { textContent: plane.name });
     const slider = add(label, "input", { type: "range", max: size[plane.normal] - 1 });
-    slider.value = VOLUMES.centre[plane.normal];
+    slider.value = centre[plane.normal];
     const canvases = columns.map(() => {
       const figure = add(viewer, "figure");
       const canvas = add(figure, "canvas", { width: size[plane.across], height: size[plane.down] });
@@ -77,4 +66,4 @@ async function show() {
   }
 }
 
-show();
+addEventListener("load", show);

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from pathlib import Path
 
 from custom_nets.errors import InputError, first_line
@@ -46,7 +47,7 @@ def _column(title: str) -> str | None:
 
 def _study(path: Path, line: int, row: dict[str | None, str]) -> Study:
     case = row.get("case", "")
-    if not case or case.startswith(".") or set(case) & set("/\\\0\n"):
+    if not case or case.startswith(".") or re.search(r"[/\\\x00-\x1f]", case):
         raise InputError(f"{path}, line {line}: {case!r} cannot name a folder; give the case another name")
     files = {
         column: (path.parent / Path(row[column].replace("\\", "/")).expanduser())

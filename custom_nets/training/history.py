@@ -36,6 +36,11 @@ class History:
         """The member's validation Dice at each epoch, averaged over the regions. Empty if it leaves nothing out."""
         return [fmean(row[key] for key in _DICE) for row in self.rows if row["member"] == member and _DICE[0] in row]
 
+    def is_at_best(self, member: int) -> bool:
+        """Whether the member was validated in the last epoch, and did no worse than in any other."""
+        last, scores = [row for row in self.rows if row["member"] == member][-1], self.scores(member)
+        return _DICE[0] in last and scores[-1] == max(scores)
+
     def write_csv(self, path: Path) -> None:
         write_text(path, as_csv(self.rows, ["epoch", "member", "learning_rate", "loss", *_DICE]))
 
@@ -52,7 +57,7 @@ class History:
         for member, losses in sorted(self._losses.items()):
             row = {"epoch": engine.state.epoch, "member": member, "loss": fmean(losses)}
             row["learning_rate"] = engine.optimizer.param_groups[member]["lr"]
-            row.update(zip(_DICE, self.held_out.scores.get(member, []), strict=False))
+            row.update(zip(_DICE, self.held_out.scores.pop(member, []), strict=False))
             self.rows.append(row)
             figures = ", ".join(f"{key} {row[key]:.3f}" for key in ("loss", *_DICE) if key in row)
             logger.info("epoch %d of %d, member %d: %s", engine.state.epoch, engine.state.max_epochs, member, figures)

@@ -103,7 +103,7 @@ class RunFolder:
 
     def _save(self, engine: Any) -> None:
         for index, member in enumerate(self.ensemble.members):
-            if self.keeps_best and (scores := self.history.scores(index)) and scores[-1] == max(scores):
+            if self.keeps_best and self.history.is_at_best(index):
                 self.best[index] = deepcopy(member.state_dict())
         save_ensemble(self._assembled(engine), self.folder / WEIGHTS_NAME)
         self.history.write_csv(self.folder / "curves.csv")

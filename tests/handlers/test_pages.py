@@ -23,7 +23,7 @@ def page():
     with sync_playwright() as playwright:
         page, faults = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(), []
         page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda request: request.url.startswith("file:") or faults.append(request.url))
+        page.on("request", lambda request: request.url.startswith(("file:", "data:")) or faults.append(request.url))
         yield page
         assert faults == []
 
