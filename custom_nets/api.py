@@ -31,6 +31,8 @@ def segment(
 
 def train(cases: PathLike, output_dir: PathLike, *, overlays: Sequence[PathLike] = (), **options: Any) -> Path:
     """Train an ensemble on labelled ``cases``, or resume doing so, and return its weights file."""
+    if options.get("members") and (options.get("finetune") or options.get("weights")):
+        raise InputError("fine-tuning keeps the members that the weights have; leave out --members")
     run_config("training", ["train", *overlays], dataset_dir=cases, output_dir=output_dir, **options)
     return Path(output_dir) / "model.pt"
 

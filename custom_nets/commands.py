@@ -61,8 +61,7 @@ def label(
     from custom_nets.studies.discovery import find_studies
 
     space = Workspace(output_folder(workspace, "--workspace"))
-    studies = [study for study in find_studies(cases, channel_order=channel_order) if not space.holds(study)]
-    failures = space.stage(studies, label_scheme)
+    failures = space.stage(find_studies(cases, channel_order=channel_order), label_scheme)
     if not space.staged:
         raise_all(failures)
     print(*(f"not staged: {line}" for line in failures), sep="\n", file=sys.stderr)

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from custom_nets.errors import InputError
+
 _PACKAGE = Path(__file__).resolve().parent
 # A wheel carries the bundle inside the package; a checkout has it beside the package.
 BUNDLE_ROOT = _PACKAGE / "bundle" if (_PACKAGE / "bundle").is_dir() else _PACKAGE.parent / "bundle"
@@ -31,3 +33,11 @@ def write_text(path: Path, text: str) -> None:
     """As UTF-8. A file name that is not valid Unicode is escaped, not fatal."""
     with replacing(path) as file:
         file.write(text.encode(errors="backslashreplace"))
+
+
+def refuse_to_replace(path: Path, mark: str) -> None:
+    """Raises if ``path`` is someone else's file: ours have ``mark`` near their start."""
+    if path.exists():
+        with path.open("rb") as file:
+            if mark.encode() not in file.read(1000):
+                raise InputError(f"{path} is not our output; move it away, or choose another --output_dir")

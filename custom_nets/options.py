@@ -17,7 +17,7 @@ def user_path(value: object, flag: str) -> Path:
         raise InputError(f"{flag} is required")
     if not isinstance(value, str | os.PathLike) or not os.fspath(value):
         raise InputError(f"{flag} arrived as {value!r}, which is not a path; start the path with ./")
-    return Path(os.path.abspath(Path(value).expanduser()))
+    return Path(os.path.abspath(os.path.expanduser(value)))
 
 
 def require(**paths: object) -> None:
@@ -56,6 +56,12 @@ def switch(value: object, flag: str) -> bool:
 def count(value: object, flag: str, least: int = 1) -> int:
     if not isinstance(value, int) or isinstance(value, bool) or value < least:
         raise InputError(f"{flag} is {value!r}; give a whole number of at least {least}")
+    return value
+
+
+def amount(value: object, flag: str) -> float:
+    if not isinstance(value, int | float) or isinstance(value, bool) or not value >= 0:
+        raise InputError(f"{flag} is {value!r}; give a number that is not negative")
     return value
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from custom_nets.errors import InputError
 from custom_nets.options import PathLike, user_path
+from custom_nets.studies.dataset_json import describe_folder
 from custom_nets.studies.discovery import NoStudies, find_studies, with_unique_names
 from custom_nets.studies.folders import image_files
 from custom_nets.studies.labels import REGION_SUFFIXES
@@ -26,7 +27,7 @@ def find_references(dataset_dir: PathLike | None, channel_order: str | Iterable[
     root = user_path(dataset_dir, "--dataset_dir")
     if root.is_dir() and not any(study.labels or len(study.images) > 1 for study in studies):
         files = [(path, _case_of(path)) for path in image_files(root, skip_our_output=False) if not _is_map(path)]
-        found = [(p.parent, Study(case, labels=(p,), scheme=scheme_suggested_by(case, p))) for p, case in files]
+        found = [(p.parent, Study(case, labels=(p,), scheme=_scheme_of(case, p))) for p, case in files]
         studies = with_unique_names(found)
     if not any(study.labels for study in studies):
         raise InputError(f"no expert labels in {root}; name them <case>_seg.nii.gz, or <case>.nii.gz in a folder alone")
@@ -49,6 +50,12 @@ def files_by_case(folder: PathLike | None, flag: str, cases: Sequence[str]) -> d
     if not any(found.values()):
         raise InputError(f"nothing in {root} is named after a case such as {cases[0]}.nii.gz; correct {flag}")
     return found
+
+
+def _scheme_of(case: str, path: Path) -> str | None:
+    """Converting a data set for nnU-Net keeps its cases' names and renumbers its labels."""
+    converted = path.parent.name in ("labelsTr", "labelsTs", "gt_segmentations")
+    return describe_folder(path.parent).scheme or (None if converted else scheme_suggested_by(case, path))
 
 
 def _case_of(path: Path) -> str:

@@ -11,9 +11,10 @@ import numpy as np
 from custom_nets import __version__
 from custom_nets.errors import raise_all
 from custom_nets.evaluation.cohort_scores import CohortScores
-from custom_nets.files import write_text
+from custom_nets.files import refuse_to_replace, write_text
 from custom_nets.metrics.statistics import spearman, with_interval
-from custom_nets.pages import as_csv, render
+from custom_nets.options import PathLike, output_folder
+from custom_nets.pages import PAGE_MARK, as_csv, render
 from custom_nets.studies.labels import REGIONS
 
 logger = logging.getLogger("custom_nets.results")
@@ -90,6 +91,18 @@ def summarise(scores: CohortScores, baseline: CohortScores | None = None) -> dic
         "comparison": baseline and _comparison(scores, baseline),
         "definitions": DEFINITIONS,
     }
+
+
+def scores_folder(output_dir: PathLike | None) -> Path:
+    """nnU-Net, for one, keeps a summary.json of its own among its predictions."""
+    folder = output_folder(output_dir)
+    for name, mark in (
+        ("scores.csv", ",".join(COLUMNS[:4])),
+        ("summary.json", '"prediction_dir"'),
+        ("scores.html", PAGE_MARK),
+    ):
+        refuse_to_replace(folder / name, mark)
+    return folder
 
 
 def write_scores(folder: Path, scores: CohortScores, summary: dict[str, Any]) -> dict[str, Any]:

@@ -3,13 +3,17 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ignite.engine import Engine
+from ignite.engine import Engine, Events
 
-from custom_nets.files import write_text
+from custom_nets.files import refuse_to_replace, write_text
 from custom_nets.handlers.output_folder import OutputFolder
 from custom_nets.inferers.cohort import StudyEvents
-from custom_nets.pages import as_csv, render
+from custom_nets.pages import PAGE_MARK, as_csv, render
+from custom_nets.studies.labels import REGIONS
 from custom_nets.uncertainty.measures import trust
+
+_FIGURES = ("volume_ml", "low_ml", "high_ml", "estimated_dice", "vvc")
+_COLUMNS = ("case", "status", *(f"{region}_{name}" for region in REGIONS for name in _FIGURES), "lesions", "reasons")
 
 
 def least_trusted_first(results: Iterable[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
@@ -23,22 +27,24 @@ class CohortPageHandler:
         self.output = output
 
     def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.STARTED, self._check)
         engine.add_event_handler(StudyEvents.COHORT_DONE, self._write)
 
+    def _check(self) -> None:
+        refuse_to_replace(self.output.folder / "cohort.csv", ",".join(_COLUMNS))
+        refuse_to_replace(self.output.folder / "cohort.html", PAGE_MARK)
+
     def _write(self, engine: Any) -> None:
-        if not (results := least_trusted_first(engine.results)):
-            return
-        failed = [{"case": case, "status": "failed", "reasons": reason} for case, reason in engine.failures.items()]
-        rows = list(map(_row, results))
-        write_text(self.output.folder / "cohort.csv", as_csv([*failed, *rows], list(rows[0])))
-        write_text(self.output.folder / "cohort.html", render("cohort.html", results=results, failures=engine.failures))
+        table, results = self.output.folder / "cohort.csv", least_trusted_first(engine.results)
+        if results or table.exists():
+            failed = [{"case": case, "status": "failed", "reasons": why} for case, why in engine.failures.items()]
+            write_text(table, as_csv([*failed, *map(_row, results)], _COLUMNS))
+            write_text(table.with_suffix(".html"), render("cohort.html", results=results, failures=engine.failures))
 
 
 def _row(result: Mapping[str, Any]) -> dict[str, Any]:
     row = {"case": result["case"], "status": "review" if result["review"] else "ok"}
     for region, figures in result["regions"].items():
         low, high = figures["volume_interval_ml"] or (None, None)
-        cells = {"volume_ml": figures["volume_ml"], "low_ml": low, "high_ml": high}
-        cells |= {name: figures[name] for name in ("estimated_dice", "vvc")}
-        row |= {f"{region}_{name}": cell for name, cell in cells.items()}
+        row |= {f"{region}_{name}": cell for name, cell in {**figures, "low_ml": low, "high_ml": high}.items()}
     return row | {"lesions": len(result["lesions"]), "reasons": "; ".join(result["review_reasons"])}

@@ -1,9 +1,10 @@
 """The output folder: a study's files appear together or not at all, and nothing of anyone else's is replaced."""
 
+import hashlib
 import json
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from custom_nets.errors import InputError
 from custom_nets.files import write_text
 from custom_nets.inferers.cohort import StudyEvents
 from custom_nets.networks import Ensemble
+from custom_nets.networks.description import describe
 from custom_nets.studies.images import read_image
 from custom_nets.studies.study import Study
 
@@ -23,11 +25,14 @@ class OutputFolder:
 
     Args:
         settings: the options that shape the outputs. A study is redone when they, its files or the weights change.
+        pipeline: the transforms and the inferer, so that an overlay which changes one of them counts as a setting.
     """
 
-    def __init__(self, folder: Path, network: Ensemble, settings: Mapping[str, Any]) -> None:
+    def __init__(self, folder: Path, network: Ensemble, settings: Mapping[str, Any], pipeline: Sequence[Any]) -> None:
         self.folder, self.weights = folder, network.sources
-        self.settings = json.loads(json.dumps(settings, default=vars))
+        parts = json.dumps([pipeline, list(map(describe, network.members))], default=_state)
+        digest = hashlib.sha256(parts.encode()).hexdigest()[:16]
+        self.settings = json.loads(json.dumps({**settings, "pipeline": digest}, default=vars))
         self._provenance: dict[str, dict[str, Any]] = {}
 
     def staging(self, case: str) -> Path:
@@ -43,6 +48,12 @@ class OutputFolder:
         self._recover(study.case)
         if (stored := self._stored(study)) is None:
             return None
+        earlier, current = (
+            {part for source in each.values() for part in source.values()} for each in (stored["inputs"], inputs)
+        )
+        if not earlier & current:
+            other = next(iter(stored["inputs"].values()))["file"]
+            raise study.error(f"{self.folder / study.case} holds the result of {other}; choose another --output_dir")
         intact = [self._is_intact(study, name, digest) for name, digest in stored["outputs"].items()]
         return stored if all(intact) and _without_paths(stored) == _without_paths(provenance) else None
 
@@ -97,6 +108,16 @@ class OutputFolder:
             final.rename(self._hidden(study.case, "previous"))
         staging.rename(final)
         self._recover(study.case)
+
+
+def _state(part: Any) -> Any:
+    """A function's name, or an object's class and public attributes."""
+    if hasattr(part, "__qualname__"):
+        return part.__qualname__
+    return [
+        type(part).__name__,
+        {name: value for name, value in getattr(part, "__dict__", {}).items() if name[0] != "_"},
+    ]
 
 
 def _without_paths(provenance: Mapping[str, Any]) -> tuple:

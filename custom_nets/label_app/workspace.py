@@ -4,7 +4,7 @@ import json
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from tqdm import tqdm
@@ -13,8 +13,9 @@ from custom_nets.errors import InputError, raise_all
 from custom_nets.files import BUNDLE_ROOT, write_text
 from custom_nets.pages import as_csv
 from custom_nets.studies.checks import checked
+from custom_nets.studies.folders import WORKSPACE_INDEX
 from custom_nets.studies.frame import regridded
-from custom_nets.studies.images import Grid, read_image, write_image
+from custom_nets.studies.images import read_image, write_image
 from custom_nets.studies.label_files import read_labels, schemes_of
 from custom_nets.studies.labels import DEFAULT_SCHEME, SCHEMES, LabelScheme
 from custom_nets.studies.names import IMAGE_SUFFIX, stem
@@ -23,20 +24,19 @@ from custom_nets.studies.sequences import SEQUENCES
 from custom_nets.studies.study import Study
 
 MODEL_NAME = "gliomaseg"
-_SCHEME = SCHEMES[DEFAULT_SCHEME]
+_DESCRIPTION = {
+    "channel_names": dict(enumerate(SEQUENCES)),
+    "labels": {"background": 0, "necrotic core": 1, "oedema": 2, "enhancing tumour": 3},
+}
 
 
 class Workspace:
-    """Staging again adds new studies. It never replaces a label or the fine-tuned weights."""
+    """Staging again adds new studies. It never replaces an annotator's label or the fine-tuned weights."""
 
     def __init__(self, folder: Path) -> None:
-        self.app, self.studies, self._index = folder / "app", folder / "studies", folder / "staged.json"
+        self.app, self.studies, self._index = folder / "app", folder / "studies", folder / WORKSPACE_INDEX
         self.labels = self.studies / "labels" / "final"
         self.staged: dict[str, dict[str, Any]] = json.loads(self._index.read_bytes()) if self._index.exists() else {}
-
-    def holds(self, study: Study) -> bool:
-        """Whether the study is one of the staged copies, as when the workspace lies among the cases."""
-        return any(source.path.parent == self.studies for source in study.images.values())
 
     def install_app(self) -> None:
         bundle = self.app / "model" / MODEL_NAME
@@ -49,8 +49,7 @@ class Workspace:
 
     def stage(self, studies: Sequence[Study], label_scheme: str | None) -> list[str]:
         """Returns one line for each study that could not be staged."""
-        new = [study for study in studies if study.labels and study.case not in self.staged]
-        schemes, failures = schemes_of(new, label_scheme), []
+        schemes, failures = schemes_of([study for study in studies if study.labels], label_scheme), []
         for study in tqdm(studies, "Staging", unit="study", leave=False, disable=None):
             try:
                 self._stage(study, schemes.get(study.case))
@@ -59,21 +58,31 @@ class Workspace:
         return failures
 
     def _stage(self, study: Study, scheme: LabelScheme | InputError | None) -> None:
-        contents = study.contents()
-        if study.case in self.staged:
-            if self.staged[study.case]["contents"] != contents:
-                raise InputError(f"other images are staged under this name in {self.studies}; choose another folder")
-            return
+        contents, entry = study.contents(), self.staged.get(study.case, {})
+        if entry and entry["contents"] != contents:
+            raise InputError(f"other images are staged under this name in {self.studies}; choose another folder")
         if isinstance(scheme, InputError):
             raise scheme
-        checked(read_scan(study))
-        volumes, grid, _ = aligned_volumes(study)
-        if scheme and not self._label_file(study.case):
-            labels = _SCHEME.to_labels(scheme.to_regions(_labels_on(study.label_file, grid)))
-            write_image(self.labels / f"{study.case}.nii.gz", labels, grid)
-        write_image(self._image(study.case), np.stack([volumes[name][0] for name in SEQUENCES], axis=-1), grid)
-        self.staged[study.case] = {"contents": contents, "patient": study.patient, "grade": study.grade}
-        write_text(self._index, json.dumps(self.staged, indent=2))
+        if not entry:
+            checked(read_scan(study))
+            volumes, grid, _ = aligned_volumes(study)
+            write_image(self._image(study.case), np.stack([volumes[name][0] for name in SEQUENCES], axis=-1), grid)
+            write_text(self.studies / "dataset.json", json.dumps(_DESCRIPTION))
+            entry = self.staged[study.case] = {"contents": contents, "patient": study.patient, "grade": study.grade}
+        try:
+            if scheme and entry.get("expert_labels") != (digest := study.digest(study.label_file)):
+                if (present := self._label_file(study.case)) and study.digest(present) != entry.get("staged_labels"):
+                    raise InputError(f"{study.label_file} has changed, and so has {present}; remove the one to give up")
+                self._convert(study.label_file, scheme, study.case, path := self.labels / f"{study.case}.nii.gz")
+                entry |= {"expert_labels": digest, "staged_labels": study.digest(path)}
+        finally:
+            write_text(self._index, json.dumps(self.staged, indent=2))
+
+    def _convert(self, source: Path, scheme: LabelScheme, case: str, target: Path) -> None:
+        """To labels 1, 2 and 3 on the study's own grid."""
+        grid = read_image(self._image(case))[1]
+        labels = regridded(*read_labels(source), grid, order=0)
+        write_image(target, SCHEMES[DEFAULT_SCHEME].to_labels(scheme.to_regions(labels)), grid)
 
     def _image(self, case: str) -> Path:
         return self.studies / f"{case}.nii.gz"
@@ -95,16 +104,8 @@ class Workspace:
         schemes, rows = schemes_of(studies, None), []
         raise_all(str(scheme) for scheme in schemes.values() if isinstance(scheme, InputError))
         for case, file in files.items():
-            grid, scheme = read_image(self._image(case))[1], schemes[case]
-            assert isinstance(scheme, LabelScheme)
-            write_image(
-                folder / f"{case}_seg.nii.gz", _SCHEME.to_labels(scheme.to_regions(_labels_on(file, grid))), grid
-            )
+            self._convert(file, cast(LabelScheme, schemes[case]), case, folder / f"{case}_seg.nii.gz")
             row = {"case": case, "image": self._image(case), "labels": f"./{case}_seg.nii.gz"}
             rows.append(row | {"label_scheme": DEFAULT_SCHEME} | self.staged[case])
         write_text(folder / "cases.csv", as_csv(rows, ("case", "image", "labels", "label_scheme", "patient", "grade")))
         return folder / "cases.csv"
-
-
-def _labels_on(path: Path, grid: Grid) -> np.ndarray:
-    return regridded(*read_labels(path), grid, order=0)

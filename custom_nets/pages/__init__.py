@@ -17,6 +17,7 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.globals["region_names"] = REGION_NAMES
+PAGE_MARK = '<meta name="generator" content="gliomaseg">'
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 

@@ -14,6 +14,7 @@ from custom_nets.studies.sequences import parse_sequences
 class DatasetDescription:
     channel_order: tuple[str, ...] | None = None
     scheme: str | None = None
+    problem: str | None = None
 
 
 def describe_folder(folder: Path) -> DatasetDescription:
@@ -26,9 +27,11 @@ def describe_folder(folder: Path) -> DatasetDescription:
         channels = content.get("channel_names") or content.get("modality") or {}
         order = [channels[str(index)] for index in range(len(channels))]
         scheme = _scheme(content.get("labels", {}))
+        return DatasetDescription(parse_sequences(order, str(path)) if order else None, scheme)
+    except InputError as error:
+        return DatasetDescription(problem=str(error))
     except (OSError, ValueError, LookupError, AttributeError, TypeError) as error:
-        raise InputError(f"cannot understand {path} ({first_line(error)}); repair it or move it away") from error
-    return DatasetDescription(parse_sequences(order, str(path)) if order else None, scheme)
+        return DatasetDescription(problem=f"cannot understand {path} ({first_line(error)}); repair it or move it away")
 
 
 def _scheme(labels: dict[str, Any]) -> str | None:

@@ -10,9 +10,11 @@ from custom_nets.options import PathLike, user_path
 from custom_nets.studies.case_list import read_case_list
 from custom_nets.studies.dataset_json import describe_folder
 from custom_nets.studies.folders import search_folders, stacked_study
-from custom_nets.studies.names import IMAGE_SUFFIX, parse_name, patient_of
+from custom_nets.studies.names import IMAGE_SUFFIX, VISIT, parse_name, patient_of
 from custom_nets.studies.sequences import SEQUENCES, parse_sequences
 from custom_nets.studies.study import Source, Study
+
+_MOST_VISITS = 8
 
 
 class NoStudies(InputError):
@@ -54,7 +56,7 @@ def _studies_at(root: Path, order: tuple[str, ...] | None) -> list[Study]:
     elif IMAGE_SUFFIX.search(root.name):
         studies = [stacked_study(root, order)]
     else:
-        studies = read_case_list(root)
+        studies = read_case_list(root, order)
         if twice := _shared_names(studies):
             raise InputError(f"{root} lists {min(twice)!r} twice; give each case its own name")
     if not studies:
@@ -85,14 +87,27 @@ def _shared_names(studies: Iterable[Study]) -> set[str]:
 
 
 def with_unique_names(found: list[tuple[Path, Study]]) -> list[Study]:
-    """Studies that share a name get their folders' names in front of it, as many as it takes."""
+    """A visit, and studies that share a name, get their folders' names in front: as many as it takes."""
     studies = [study for _, study in found]
-    above = [list((folder.parent if folder.name == study.case else folder).parts[1:]) for folder, study in found]
+    own_folder = [folder.name == study.case for folder, study in found]
+    above = [folder.parent if own else folder for (folder, _), own in zip(found, own_folder, strict=True)]
+    # In ann/2020 and bob/2020, it is the outer folder that names the person, and then so it does in ann/2021.
+    shared, sizes = _shared_names(studies), Counter(above)
+    people = {
+        folder
+        for study, folder in zip(studies, above, strict=True)
+        if VISIT.fullmatch(study.case) or (study.case.casefold() in shared and sizes[folder] <= _MOST_VISITS)
+    }
+
+    def qualify(index: int) -> None:
+        study, folder = studies[index], above[index]
+        name, nameless = folder.name.lstrip(".") or str(index), study.patient == study.case.lower()
+        patient = name.lower() if nameless and folder in people else study.patient
+        studies[index], above[index] = replace(study, case=f"{name}_{study.case}", patient=patient), folder.parent
+
+    for index in [index for index, folder in enumerate(above) if folder in people and own_folder[index]]:
+        qualify(index)
     while shared := _shared_names(studies):
-        for index, study in enumerate(studies):
-            if study.case.casefold() in shared:
-                folder = above[index].pop().lstrip(".") if above[index] else str(index)
-                # In p1/baseline and p2/baseline, it is the outer folder that names the person.
-                patient = folder.lower() if study.patient == study.case.lower() else study.patient
-                studies[index] = replace(study, case=f"{folder}_{study.case}", patient=patient)
+        for index in [index for index, study in enumerate(studies) if study.case.casefold() in shared]:
+            qualify(index)
     return sorted(studies, key=lambda study: study.case)

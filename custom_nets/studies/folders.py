@@ -1,25 +1,31 @@
 """Studies found by walking a tree of folders."""
 
 import os
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from custom_nets.errors import InputError
 from custom_nets.studies.dataset_json import describe_folder
 from custom_nets.studies.images import count_volumes
+from custom_nets.studies.label_pairing import with_labels
 from custom_nets.studies.names import (
     IMAGE_SUFFIX,
     LABELS,
     NamedFile,
+    first_choices,
+    joined,
     parse_name,
     patient_of,
     scheme_suggested_by,
     stem,
+    study_folder,
 )
 from custom_nets.studies.study import Source, Study
 
+# Marks the folder in which studies are staged for MONAI Label.
+WORKSPACE_INDEX = "gliomaseg-workspace.json"
 _NAME_THE_ORDER = "and no dataset.json gives their order; name it, as in --channel_order FLAIR,T1,T1c,T2"
 
 
@@ -32,7 +38,8 @@ def image_files(root: Path, skip_our_output: bool = True) -> Iterator[Path]:
     entered = set()
     for folder, subfolders, names in os.walk(root, onerror=refuse, followlinks=True):
         real, case = os.path.realpath(folder), os.path.basename(folder)
-        if real in entered or (skip_our_output and {f"{case}.json", f"{case}_unc_whole.nii.gz"} <= set(names)):
+        ours = {f"{case}.json", f"{case}_unc_whole.nii.gz"} <= set(names) or WORKSPACE_INDEX in names
+        if real in entered or (skip_our_output and ours):
             subfolders.clear()
             continue
         entered.add(real)
@@ -46,14 +53,14 @@ def search_folders(root: Path, channel_order: tuple[str, ...] | None) -> list[tu
     unnamed, labels = [], []
     for path in image_files(root):
         file = parse_name(path)
-        if path.parent.name in ("labelsTr", "labelsTs") or path.parent.parts[-2:] == ("labels", "final"):
-            labels.append(NamedFile(path, stem(path), LABELS))
+        if path.parent.name in ("labelsTr", "labelsTs", "labels") or path.parent.parts[-2:] == ("labels", "final"):
+            labels.append(file if file and file.role == LABELS else NamedFile(path, stem(path), LABELS))
         elif file is None or (isinstance(file.role, int) and (count_volumes(path) or 1) > 1):
             unnamed.append(path)
         elif file.role == LABELS:
             labels.append(file)
         else:
-            groups[_study_folder(path), file.prefix.casefold()].append(file)
+            groups[study_folder(path), file.prefix.casefold()].append(file)
 
     # Beside p_t2_t1, as at a second time point, p_t2_flair is the FLAIR of p_t2 and not the T2-FLAIR of p.
     for (folder, prefix), files in list(groups.items()):
@@ -72,18 +79,9 @@ def search_folders(root: Path, channel_order: tuple[str, ...] | None) -> list[tu
         if folder not in named or len(group) > 1 or isinstance(group[0].role, str)
         for name, files in _split_by_suffix(group)
     ]
-    taken = {folder for folder, _ in groups}
-    stacks = (_from_stack(path, channel_order) for path in unnamed if not taken & {path.parent, path.parent.parent})
-    return _with_labels([*found, *filter(None, stacks)], labels)
-
-
-def _study_folder(path: Path) -> Path:
-    """BraTS 2015 wraps each file in a folder of the same name."""
-    return path.parent.parent if path.parent.name in (stem(path), path.name) else path.parent
-
-
-def _joined(*parts: str) -> str:
-    return "_".join(filter(None, parts))
+    taken = {folder for folder, study in found if len(study.images) > 1}
+    stacks = (_from_stack(path, channel_order, bool(taken & {path.parent, path.parent.parent})) for path in unnamed)
+    return with_labels([*found, *filter(None, stacks)], labels)
 
 
 def _split_by_suffix(files: list[NamedFile]) -> list[tuple[str, list[NamedFile]]]:
@@ -93,13 +91,8 @@ def _split_by_suffix(files: list[NamedFile]) -> list[tuple[str, list[NamedFile]]
         by_suffix[file.suffix.casefold()].append(file)
     repeats = len({file.role for file in files}) < len(files)
     if repeats and len(by_suffix) > 1 and all(len(group) > 1 for group in by_suffix.values()):
-        return [(_joined(group[0].prefix, group[0].suffix), group) for group in by_suffix.values()]
+        return [(joined(group[0].prefix, group[0].suffix), group) for group in by_suffix.values()]
     return [(files[0].prefix, files)]
-
-
-def _first_choices(files: Iterable[NamedFile]) -> list[Path]:
-    files = list(files)
-    return [file.path for file in files if not file.second_choice] or [file.path for file in files]
 
 
 def _from_files(folder: Path, name: str, files: list[NamedFile], channel_order: tuple[str, ...] | None) -> Study:
@@ -112,14 +105,16 @@ def _from_files(folder: Path, name: str, files: list[NamedFile], channel_order: 
         dataset = describe_folder(folder)
         study = replace(study, scheme=dataset.scheme)
         if (order := channel_order or dataset.channel_order) is None:
-            return replace(study, problem=f"the channels in {folder} are numbered, {_NAME_THE_ORDER}")
+            return replace(
+                study, problem=dataset.problem or f"the channels in {folder} are numbered, {_NAME_THE_ORDER}"
+            )
         if max(numbers) >= len(order):
             return replace(study, problem=f"{folder} has more channels than {','.join(order)}; fix --channel_order")
         files = [replace(file, role=order[file.role]) if isinstance(file.role, int) else file for file in files]
 
     images = {}
     for role in dict.fromkeys(file.role for file in files):
-        first, *others = _first_choices(file for file in files if file.role == role)
+        first, *others = first_choices(file for file in files if file.role == role)
         if others:
             remedy = "move one away, or name the files with --t1, --t1c, --t2 and --flair"
             return replace(study, problem=f"{first} and {others[0].name} both look like {role}; {remedy}")
@@ -132,42 +127,20 @@ def stacked_study(path: Path, channel_order: tuple[str, ...] | None) -> Study:
     dataset = describe_folder(path.parent)
     study = Study(stem(path), scheme=dataset.scheme, patient=patient_of(stem(path)))
     if (order := channel_order or dataset.channel_order) is None:
-        return replace(study, problem=f"{path} should hold one volume for each sequence, {_NAME_THE_ORDER}")
+        return replace(
+            study, problem=dataset.problem or f"{path} should hold one volume for each sequence, {_NAME_THE_ORDER}"
+        )
     if (volumes := count_volumes(path)) not in (None, len(order)):
         return replace(study, problem=f"{path} holds {volumes} volumes, not {','.join(order)}; fix --channel_order")
     return replace(study, images={name: Source(path, volume) for volume, name in enumerate(order)})
 
 
-def _from_stack(path: Path, channel_order: tuple[str, ...] | None) -> tuple[Path, Study] | None:
-    volumes = count_volumes(path)
-    # A broken file is reported where a study was to be expected, and is a stray anywhere else.
-    expected = volumes is None and (channel_order or describe_folder(path.parent).channel_order)
-    return (path.parent, stacked_study(path, channel_order)) if expected or volumes in (2, 3, 4) else None
-
-
-def _with_labels(found: list[tuple[Path, Study]], labels: list[NamedFile]) -> list[tuple[Path, Study]]:
-    """A study's labels lie beside it or, in a folder without studies, carry its name."""
-    studies_in: dict[Path, list[Study]] = defaultdict(list)
-    for folder, study in found:
-        studies_in[folder].append(study)
-    beside: dict[tuple[Path, str], list[NamedFile]] = defaultdict(list)
-    apart: dict[str, list[NamedFile]] = defaultdict(list)
-    for file in labels:
-        folder, name = _study_folder(file.path), _joined(file.prefix, file.suffix).casefold()
-        if folder not in studies_in:
-            apart[name or folder.name.casefold()].append(file)
-        else:
-            alone = len(studies_in[folder]) == 1 and not name
-            beside[folder, studies_in[folder][0].case.casefold() if alone else name].append(file)
-
-    def nearest(folder: Path, files: list[NamedFile]) -> list[NamedFile]:
-        shared = [len(Path(os.path.commonpath([folder, file.path])).parts) for file in files]
-        return [file for file, depth in zip(files, shared, strict=True) if depth == max(shared)]
-
-    labelled, namesakes = [], Counter(study.case.casefold() for _, study in found)
-    for folder, study in found:
-        name = study.case.casefold()
-        # With fewer label files than studies of that name, nothing says whose they are.
-        files = beside[folder, name] or (nearest(folder, apart[name]) if namesakes[name] <= len(apart[name]) else [])
-        labelled.append((folder, replace(study, labels=tuple(_first_choices(files)))))
-    return labelled
+def _from_stack(path: Path, channel_order: tuple[str, ...] | None, near_a_study: bool) -> tuple[Path, Study] | None:
+    """Beside a study of named files, a 4D file is a stray unless it fits a stated channel order."""
+    order = channel_order or describe_folder(path.parent).channel_order
+    if near_a_study:
+        is_study = order is not None and count_volumes(path) == len(order)
+    else:
+        # A broken file is reported only where a study was to be expected.
+        is_study = (volumes := count_volumes(path)) in (2, 3, 4) or (volumes is None and order is not None)
+    return (path.parent, stacked_study(path, channel_order)) if is_study else None

@@ -104,7 +104,7 @@ def read_image(path: Path) -> tuple[np.ndarray, Grid]:
 def write_image(path: Path, voxels: np.ndarray, grid: Grid) -> None:
     """Write (x, y, z, ...) as .nii.gz with the grid's geometry. No other field is copied: it might name the patient."""
     image_class = nib.Nifti2Image if isinstance(grid.header, nib.Nifti2Header) else nib.Nifti1Image
-    image = image_class(voxels, affine=None)
+    image = image_class(voxels, affine=None, dtype=voxels.dtype)
     for name in _GEOMETRY_FIELDS:
         image.header[name] = grid.header[name]
     image.header["pixdim"][:4] = grid.header["pixdim"][:4]

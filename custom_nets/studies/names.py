@@ -1,6 +1,7 @@
 """What a file's name says: which study it belongs to, and which sequence it holds."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,12 +31,19 @@ _PATIENTS = (
     r"(sub-[a-z0-9]+)",
 )
 
+# A folder with such a name holds one visit, and it is the folder above that names the person.
+VISIT = re.compile(
+    r"baseline|follow.?up.?\d*|(pre|post).?(op\w*)?|before|after|(visit|tp|time.?point|week|month|ses).?\d+"
+    r"|(19|20)\d\d-\d\d-\d\d",
+    re.I,
+)
+
 # Patterns over "<case> <file stems>": first match wins. Post-treatment BraTS numbers its visits from 100.
 _SCHEMES = (
     (r"brats-gli-\d{5}-1\d\d", "brats2024"),
     (r"vsd\.brain", "brats2015"),
     (r"_t1ce\b|brats(17|18|19|20|2021)_|ucsf-pdgm|upenn-gbm", "brats2021"),
-    (r"brats-[a-z]+-\d{5}-0\d\d", "brats2023"),
+    (r"brats-(gli|ssa)-\d{5}-0\d\d", "brats2023"),
 )
 
 
@@ -57,12 +65,28 @@ def stem(path: Path) -> str:
     return IMAGE_SUFFIX.sub("", path.name)
 
 
+def study_folder(path: Path) -> Path:
+    """BraTS 2015 wraps each file in a folder of the same name."""
+    return path.parent.parent if path.parent.name in (stem(path), path.name) else path.parent
+
+
+def joined(*parts: str) -> str:
+    return "_".join(filter(None, parts))
+
+
+def first_choices(files: Iterable[NamedFile]) -> list[Path]:
+    files = list(files)
+    return [file.path for file in files if not file.second_choice] or [file.path for file in files]
+
+
 def parse_name(path: Path) -> NamedFile | None:
     """``None`` for an image that is not named as part of a study."""
     name = stem(path)
     if old := _BRATS_2015.fullmatch(name):
         name = old[1] or "seg"
     elif bids := _BIDS.fullmatch(name):
+        if bids[3].lower() == "dseg" and re.search(r"_(desc|label)-(?!tumo|lesion|gli)", bids[2], re.I):
+            return None
         enhanced = bids[3].lower() == "t1w" and re.search(r"_ce-(?!no|pre|false)|_acq-(gd|gad|post)", bids[2], re.I)
         name = f"{bids[1]}_{'t1c' if enhanced else bids[3]}"
     elif (numbered := re.fullmatch(r"(.+)_(000[0-3])", name)) and not _ENDS_IN_ROLE.search(numbered[1]):

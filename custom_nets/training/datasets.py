@@ -45,6 +45,7 @@ class PatchBatches(Dataset):
         self.cases = cache.prepare([item.study for item in items])
         self.sampler, self.transform, self.batch_size = sampler, transform, count(batch_size, "--batch_size")
         self.seed, self.rank = count(seed, "--seed", 0), idist.get_rank()
+        self.folds = [[item.first_member, item.folds] for item in items]
         self.weights = []
         for member, network in self.places:
             own = [not item.left_out_by(member) for item in items]

@@ -53,6 +53,7 @@ class RunFolder:
         self.identity = {
             **self.recipe,
             "set of cases": [case.digest for case in self.cases],
+            "split into folds": dataset.folds,
             "set of members": [describe(member) for member in ensemble.members],
             "starting point": [source["sha256"] for source in ensemble.sources],
         }

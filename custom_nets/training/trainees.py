@@ -1,12 +1,15 @@
 """The ensemble as the trainer sees it."""
 
+import math
 from collections.abc import Sequence
 
 import torch
+from monai.utils import ensure_tuple
 from torch import Tensor, nn
 
+from custom_nets.errors import InputError
 from custom_nets.networks import Ensemble, load_ensemble
-from custom_nets.options import PathLike, switch
+from custom_nets.options import PathLike, count, switch
 
 
 def starting_ensemble(
@@ -37,6 +40,14 @@ class Trainees(nn.Module):
         member = self.ensemble.member_list()[index]
         patches = member.own_channels(patches).contiguous(memory_format=torch.channels_last_3d)
         return member.trainable_networks()[network](patches)
+
+    def fitting(self, patch_size: Sequence[int]) -> list[int]:
+        """The patch size, if every network can take it."""
+        multiple = math.lcm(*(getattr(member, "multiple", 1) for member in self.ensemble.members))
+        sizes = [count(size, "--patch_size") for size in ensure_tuple(patch_size)]
+        if len(sizes) != 3 or any(size % multiple for size in sizes):
+            raise InputError(f"--patch_size is {patch_size}; give three multiples of {multiple}")
+        return sizes
 
     def parameter_groups(self) -> list[dict[str, list[nn.Parameter]]]:
         """One for each member, so that each can have its own learning rate."""

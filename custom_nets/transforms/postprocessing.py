@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from monai.transforms import Transform
 
-from custom_nets.errors import InputError
 from custom_nets.metrics.lesions import components
-from custom_nets.options import switch
+from custom_nets.options import amount, switch
 from custom_nets.studies.frame import bounding_box
 from custom_nets.studies.labels import ET, TC, WT
 from custom_nets.uncertainty.consensus import nested
@@ -26,13 +25,9 @@ class Thresholds:
     all_core_if_none: bool = False
 
     def overridden(self, **options: Any) -> "Thresholds":
+        checks: dict[str, Any] = {"all_core_if_none": switch}
         given = {name: value for name, value in options.items() if value is not None}
-        for name, value in given.items():
-            if name == "all_core_if_none":
-                given[name] = switch(value, f"--{name}")
-            elif not isinstance(value, int | float) or not value >= 0:
-                raise InputError(f"--{name} is {value!r}; give a volume in cubic millimetres")
-        return replace(self, **given)
+        return replace(self, **{name: checks.get(name, amount)(value, f"--{name}") for name, value in given.items()})
 
 
 def thresholds_of(fitted: Mapping[str, Any], **options: Any) -> Thresholds:

@@ -61,6 +61,17 @@ def test_a_prediction_on_another_grid_is_an_error_and_not_a_score(tmp_path):
     assert not (tmp_path / "s").exists()
 
 
+def test_a_folder_of_labels_follows_its_dataset_json_and_not_its_cases_names(tmp_path):
+    case = "BraTS-GLI-00000-000.nii.gz"
+    save(tmp_path / "labelsTr" / case, np.array([0, 2, 1, 0, 3], np.uint8)[cube()])
+    save(tmp_path / "theirs" / case, cube())
+    with pytest.raises(InputError, match="--label_scheme"):
+        custom_nets.evaluate(tmp_path / "labelsTr", tmp_path / "theirs", tmp_path / "s")
+    (tmp_path / "dataset.json").write_text('{"labels": {"edema": 1, "non-enhancing": 2, "enhancing": 3}}')
+    summary = custom_nets.evaluate(tmp_path / "labelsTr", tmp_path / "theirs", tmp_path / "s")
+    assert summary["means"]["dice"]["mean"]["value"] == 1
+
+
 def test_our_own_output_is_scored_in_the_scheme_that_it_states(cohort, segment, tmp_path):
     segment(cohort, label_scheme="decathlon")
     means = custom_nets.evaluate(cohort, tmp_path / "out", tmp_path / "s")["means"]

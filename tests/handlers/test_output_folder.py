@@ -51,6 +51,7 @@ def test_a_rerun_redoes_only_what_changed(segment, tiny_run, tmp_path):
     assert (output / "b" / "notes.txt").read_text() == "mine"
     assert len(redone(min_enhancing_mm3=9)) == 3
     assert len(redone(min_enhancing_mm3=9, weights=[tiny_run, tiny_run])) == 3
+    assert len(redone()) == len(redone(**{"postprocessing#transforms#4#min_mm3": 1e9})) == 3
 
 
 def test_neither_inputs_nor_corrected_labels_are_overwritten(segment, study, tmp_path):
@@ -65,6 +66,21 @@ def test_neither_inputs_nor_corrected_labels_are_overwritten(segment, study, tmp
     with pytest.raises(InputError, match="has been edited"):
         segment(study, tta="flips")
     assert load(path).all()
+
+
+def test_another_study_of_the_same_name_replaces_no_result(segment, study, tmp_path):
+    segment(study)
+    with pytest.raises(InputError, match="holds the result of"):
+        segment(write_study(tmp_path / "elsewhere" / "head", seed=1))
+    assert summary_of(tmp_path / "out", "head")["inputs"]["T1"]["file"] == str(study / "head_t1.nii.gz")
+    assert [row["status"] for row in read_csv(tmp_path / "out/cohort.csv")] == ["failed"]
+
+
+def test_a_users_own_cohort_table_is_not_replaced(segment, study, tmp_path):
+    (table := tmp_path / "cohort.csv").write_text("case,age")
+    with pytest.raises(InputError, match="not our output"):
+        segment(study, tmp_path)
+    assert table.read_text() == "case,age"
 
 
 def test_a_killed_run_leaves_whole_studies_and_the_same_command_finishes(segment, tiny_run, tmp_path):

@@ -92,6 +92,57 @@ def test_the_same_names_in_different_folders_stay_apart_and_keep_their_patient(t
     assert {s.case: s.patient for s in find_studies(tmp_path)} == {v.replace("/", "_"): v[:3] for v in visits}
 
 
+def touch_study(root, folder):
+    touch(root, *(f"{folder}/{name}.nii" for name in SEQUENCES))
+
+
+def test_a_persons_visits_stay_together_even_where_only_some_names_clash(tmp_path):
+    for visit in ("ann/2020", "ann/2021", "bob/2020", "bob/2022", "cy/baseline"):
+        touch_study(tmp_path, visit)
+    assert [(study.case, study.patient) for study in find_studies(tmp_path)][1::3] == [
+        ("ann_2021", "ann"),
+        ("cy_baseline", "cy"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("labels", "own"),
+    [
+        ("labels/001.nii.gz", True),
+        ("segmentations/001/seg.nii.gz", True),
+        ("siteB/001/seg.nii.gz", False),
+        ("segresnet_predictions/001_seg.nii.gz", False),
+        ("siteA/001/predicted/001_seg.nii.gz", False),
+    ],
+)
+def test_labels_in_another_folder_count_only_if_it_is_named_for_labels(tmp_path, labels, own):
+    touch_study(tmp_path, "siteA/001")
+    assert find_studies(tmp_path)[0].labels == ()
+    paths = touch(tmp_path, labels)
+    assert find_studies(tmp_path)[0].labels == (tuple(paths) if own else ())
+
+
+def test_labels_that_share_the_images_suffix(tmp_path):
+    *_, labels = touch(tmp_path, *(f"p_{name}_reg.nii" for name in (*SEQUENCES, "seg")))
+    assert find_studies(tmp_path)[0].label_file == labels
+
+
+def test_stacks_beside_named_studies_and_a_foreign_data_set_stop_nothing(tmp_path):
+    touch_study(tmp_path, "a")
+    save(tmp_path / "a/b.nii.gz", np.zeros((8, 8, 8, 4), np.int16))
+    touch(tmp_path, "ct/imagesTr/c_0000.nii.gz")
+    (tmp_path / "ct/dataset.json").write_text('{"channel_names": {"0": "CT"}}')
+    assert [(study.case, study.problem is None) for study in find_studies(tmp_path)] == [("a", True), ("c", False)]
+    assert [study.case for study in find_studies(tmp_path, channel_order=SEQUENCES)] == ["a", "b", "c"]
+
+
+def test_a_listed_stack_follows_the_stated_order(tmp_path):
+    save(tmp_path / "b.nii.gz", np.zeros((8, 8, 8, 4), np.int16))
+    (tmp_path / "list.csv").write_text("case,image\nb,b.nii.gz")
+    assert "--channel_order" in find_studies(tmp_path / "list.csv")[0].problem
+    assert find_studies(tmp_path / "list.csv", channel_order="flair,t1,t1c,t2")[0].images["T1"].volume == 1
+
+
 def test_time_points_named_like_sequences(tmp_path):
     touch(tmp_path, *(f"p_{time}_{name}.nii" for time in ("t1", "t2") for name in SEQUENCES))
     assert [(study.case, study.problem) for study in find_studies(tmp_path)] == [("p_t1", None), ("p_t2", None)]

@@ -115,6 +115,17 @@ def test_fine_tuning_starts_from_the_weights(cohort, tiny_run, tmp_path):
     before, after = (load_ensemble(w) for w in (tiny_run, train(cohort, tmp_path, weights=tiny_run, learning_rate=0)))
     torch.testing.assert_close(list(after.parameters()), list(before.parameters()), atol=0, rtol=0)
     assert len(after.training_record["runs"]) == 2
+    moved = load_ensemble(train(cohort, tmp_path / "moved", weights=tiny_run, learning_rate=0.1))
+    assert all(
+        not torch.equal(*(m.network.head.logits.weight for m in pair))
+        for pair in zip(moved.members, before.members, strict=True)
+    )
+
+
+@pytest.mark.parametrize("option", [{"patch_size": [22] * 3}, {"workers": -1}, {"learning_rate": -1}, {"epochs": "x"}])
+def test_a_bad_option_is_named(cohort, tmp_path, option):
+    with pytest.raises(InputError, match=f"--{next(iter(option))} is"):
+        train(cohort, tmp_path, **option)
 
 
 def test_two_processes_train_one_ensemble(cohort, tmp_path):
