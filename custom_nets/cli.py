@@ -141,7 +141,6 @@ def _parser() -> argparse.ArgumentParser:
     )
     importing.add_argument("checkpoints", metavar="DIR", help="the folder model17 of github.com/taigw/brats17")
     importing.add_argument("--views", nargs="+", choices=("axial", "sagittal", "coronal"), help="default: all three")
-    importing.add_argument("--cases", metavar="CASES", help="labelled studies to estimate running statistics on")
     command("phantom", commands.phantom, "write a synthetic study to try the commands on", "output_dir")
     command("bundle-path", commands.bundle_path, "print the folder that holds configs/, models/ and docs/")
     return parser

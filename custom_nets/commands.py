@@ -1,6 +1,7 @@
 """The console's commands that run no config. Each imports only what it needs, so that ``--help`` is instant."""
 
 import importlib.util
+import os
 import shlex
 import sys
 
@@ -37,15 +38,14 @@ def assemble(weights: list[str], output_file: str) -> None:
     save_ensemble(load_ensemble(weights), path)
 
 
-def import_cascade(
-    checkpoints: str, output_file: str, views: list[str] | None = None, cases: str | None = None
-) -> None:
+def import_cascade(checkpoints: str, output_file: str, **options: list[str]) -> None:
     path = new_file(output_file)
     _require("tensorflow", "cascade-import")
-    from custom_nets.importing.cascade import imported_cascade
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     from custom_nets.networks import save_ensemble
+    from custom_nets.networks.cascade_checkpoints import imported_cascade
 
-    save_ensemble(imported_cascade(user_path(checkpoints, "DIR"), views, cases), path)
+    save_ensemble(imported_cascade(user_path(checkpoints, "DIR"), **options), path)
 
 
 def label(

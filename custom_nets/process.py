@@ -23,7 +23,7 @@ def keep_freed_memory() -> None:
     """Glibc returns each large tensor to the system, and faulting its pages in again costs as much as convolving."""
     if platform.libc_ver()[0] == "glibc":
         for parameter in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
-            ctypes.CDLL(None).mallopt(parameter, 1 << 30)
+            ctypes.CDLL(None).mallopt(parameter, 2**31 - 1)
 
 
 def chosen_device(name: str | torch.device) -> torch.device:

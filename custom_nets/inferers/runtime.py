@@ -17,8 +17,8 @@ def for_inference(ensemble: Ensemble, device: torch.device) -> Ensemble:
         if isinstance(unit.linear, ParallelDownsampling):
             unit.linear = _merged(list(unit.linear.branches))  # type: ignore[arg-type]
         *earlier, last = unit.linear if isinstance(unit.linear, nn.Sequential) else [unit.linear]
-        if isinstance(unit.norm, nn.BatchNorm3d) and isinstance(last, nn.Conv3d | nn.ConvTranspose3d):
-            folded = fuse_conv_bn_eval(last, unit.norm, transpose=last.transposed)
+        if isinstance(unit.norm, nn.BatchNorm3d) and isinstance(last, nn.Conv3d):
+            folded = fuse_conv_bn_eval(last, unit.norm)
             unit.linear, unit.norm = nn.Sequential(*earlier, folded), nn.Identity()
     if device.type == "cpu" and torch.backends.mkldnn.is_available():
         for module in ensemble.modules():

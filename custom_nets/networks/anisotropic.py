@@ -7,11 +7,15 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from custom_nets.networks.blocks import Unit
 
-# At inference, so many slices pass through a stage at a time: few enough to stay in the processor's cache.
+
+# At inference a stage takes so many voxels in one piece. More would need gigabytes, and pass a few slices at a time.
+_MOST_VOXELS_AT_ONCE = 1_000_000
 _SLICES_AT_ONCE = 4
+_SAMPLED_PLACES = 8
 
 
 class _Layers:
@@ -37,7 +41,32 @@ class _Layers:
 
 
 def _unit(linear: nn.Module, channels: int) -> Unit:
-    return Unit(linear, channels, "batch", nn.PReLU(channels, init=0.0))
+    unit = Unit(linear, channels, "batch", nn.PReLU(channels, init=0.0))
+    unit.norm = VolumeNorm(channels)
+    return unit
+
+
+class VolumeNorm(nn.Module):
+    """Batch normalisation by the input's own statistics, at inference too, as the authors ran their networks.
+
+    Fixed statistics cost their released weights a tenth of their Dice.
+    """
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.weight, self.bias = nn.Parameter(torch.ones(channels)), nn.Parameter(torch.zeros(channels))
+        # While this is a list, the first input's statistics are kept in it and serve all later ones.
+        self.held: list[tuple[Tensor, Tensor]] | None = None
+
+    def forward(self, features: Tensor) -> Tensor:
+        if self.training:
+            return F.batch_norm(features, None, None, self.weight, self.bias, training=True)
+        held = [] if self.held is None else self.held
+        if not held:
+            # Every third row gives nearly the same statistics.
+            sample = features[:, :, :, ::3].movedim(1, -1).flatten(0, -2).float()
+            held.append((mean := sample.mean(0), (sample - mean).square_().mean(0)))
+        return F.batch_norm(features, *held[0], self.weight, self.bias)
 
 
 class Doubling(nn.ConvTranspose3d):
@@ -45,12 +74,7 @@ class Doubling(nn.ConvTranspose3d):
 
     def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
         sizes = (size * stride for size, stride in zip(input.shape[2:], self.stride, strict=True))
-        if self.kernel_size[0] == 1 == len(input):
-            # As a batch of slices it reaches oneDNN, which torch would pass over for so small a tensor.
-            doubled = super().forward(input.transpose(0, 2)).transpose(0, 2)
-        else:
-            doubled = super().forward(input)
-        return doubled[:, :, *map(slice, sizes)]
+        return super().forward(input)[:, :, *map(slice, sizes)]
 
 
 class DilatedResidual(nn.Module):
@@ -81,8 +105,24 @@ class Stage(nn.Module):
         self.down = layers.down(channels) if down else nn.Identity()
 
     def forward(self, features: Tensor) -> Tensor:
-        if self.training or self.isotropic:
-            return self.down(self.fuse(self.within(features)))
+        if self.training or self.isotropic or len(features) > 1 or features[0, 0].numel() <= _MOST_VOXELS_AT_ONCE:
+            return self._at_once(features)
+        norms = [module for module in self.modules() if isinstance(module, VolumeNorm)]
+        try:
+            for norm in norms:
+                norm.held = []
+            # Three slices from each of a few places give the statistics.
+            places = torch.linspace(0, features.shape[2] - 3, 2 * _SAMPLED_PLACES + 1)[1::2].round().int().tolist()
+            self._at_once(_compact(torch.cat([features.narrow(2, place, 3) for place in places])))
+            return self._streamed(features)
+        finally:
+            for norm in norms:
+                norm.held = None
+
+    def _at_once(self, features: Tensor) -> Tensor:
+        return self.down(self.fuse(self.within(features)))
+
+    def _streamed(self, features: Tensor) -> Tensor:
         results: list[Tensor] = []
         carried: list[Tensor] = []
         for slices in features.split(_SLICES_AT_ONCE, dim=2):
@@ -141,15 +181,8 @@ class AnisotropicNet(nn.Module):
         for stage in self.stages:
             features = stage(features)
             levels.append(features)
-        if not self.margin:
-            return self._logits(levels[1:])
-        slices = features.shape[2]
-        levels = [level.narrow(2, (level.shape[2] - slices) // 2, slices) for level in levels[1:]]
-        if self.training:
-            return self._logits(levels)
-        groups = zip(*(level.split(_SLICES_AT_ONCE, dim=2) for level in levels), strict=True)
-        return torch.cat(list(map(self._logits, groups)), dim=2)
-
-    def _logits(self, levels: Sequence[Tensor]) -> Tensor:
+        levels, slices = levels[1:], features.shape[2]
+        if self.margin:
+            levels = [level.narrow(2, (level.shape[2] - slices) // 2, slices) for level in levels]
         joined = torch.cat([head(_compact(level)) for head, level in zip(self.heads, levels, strict=True)], dim=1)
         return self.output(_compact(joined))

@@ -14,13 +14,15 @@ def test_the_papers_parameter_counts():
 
 
 @pytest.mark.parametrize("twice", [True, False])
-def test_streaming_the_slices_changes_nothing(twice):
-    network, image = AnisotropicNet(twice, width=8).eval(), torch.randn(1, 4, 19, 12, 16)
-    streamed = network(image)
-    for module in (network, *network.stages):
-        module.training = True
-    torch.testing.assert_close(streamed, network(image), atol=1e-3, rtol=1e-4)
-    assert streamed.shape == (1, 2, 11, 12, 16)
+@pytest.mark.parametrize("most_voxels", [1, 10**9], ids=["streamed", "at once"])
+def test_inference_normalises_by_the_volumes_own_statistics(twice, most_voxels, monkeypatch):
+    monkeypatch.setattr("custom_nets.networks.anisotropic._MOST_VOXELS_AT_ONCE", most_voxels)
+    torch.manual_seed(0)
+    network, image = AnisotropicNet(twice, width=8), torch.randn(1, 4, 19, 192, 32)
+    for volume in (image, image * 5 + 3):
+        exact, sampled = network.train()(volume), network.eval()(volume)
+        assert sampled.shape == (1, 2, 11, 192, 32)
+        assert (sampled - exact).std() < 0.3 * exact.std()
 
 
 @pytest.mark.parametrize("view", VIEW_ORDERS)

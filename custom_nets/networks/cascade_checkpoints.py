@@ -1,7 +1,6 @@
-"""The TensorFlow checkpoints of github.com/taigw/brats17, copied into our anisotropic networks."""
+"""The TensorFlow checkpoints of github.com/taigw/brats17, as a cascade of ours. Needs ``[cascade-import]``."""
 
-import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,17 +10,29 @@ from torch import Tensor, nn
 from custom_nets.errors import InputError, first_line
 from custom_nets.networks.anisotropic import AnisotropicNet, DilatedResidual
 from custom_nets.networks.blocks import Unit
+from custom_nets.networks.cascade import Cascade
+from custom_nets.networks.ensemble import Ensemble
+from custom_nets.networks.multi_view import VIEW_ORDERS, MultiView
 
-STAGE_NAMES = ("wt", "tc", "en")
+_STAGE_NAMES = ("wt", "tc", "en")
 _VIEW_NAMES = {"axial": "", "sagittal": "sg", "coronal": "cr"}
 
 
-def load_checkpoint(network: AnisotropicNet, folder: Path, stage: str, view: str) -> None:
+def imported_cascade(folder: Path, views: Sequence[str] = tuple(VIEW_ORDERS)) -> Ensemble:
+    cascade = Cascade(MultiView(144, views), MultiView(96, views), MultiView(64, views, {"downsamples_twice": False}))
+    for name, stage in zip(_STAGE_NAMES, cascade.stages(), strict=True):
+        for view, net in zip(stage.views, stage.view_nets(), strict=True):
+            _load_checkpoint(net.network, folder, name, view)
+    ensemble = Ensemble([cascade])
+    ensemble.training_record = {"runs": [{"imported": "github.com/taigw/brats17"}]}
+    return ensemble
+
+
+def _load_checkpoint(network: AnisotropicNet, folder: Path, stage: str, view: str) -> None:
     """Sets every parameter. The checkpoints' running statistics were never updated, and are not read."""
     name = f"msnet_{stage}32{_VIEW_NAMES[view]}"
     if len(indexes := sorted(folder.glob(f"{name}_*.ckpt.index"))) != 1:
         raise InputError(f"{folder} should hold one {name}_*.ckpt.index; give the folder model17 of taigw/brats17")
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     import tensorflow as tf
 
     try:

@@ -1,1 +1,0 @@
-"""Weights from elsewhere, as weights files of ours. Needs the extra ``[cascade-import]``."""
