@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import lsq_linear, minimize_scalar
@@ -10,7 +9,7 @@ from scipy.special import expit
 
 from custom_nets.calibrating.observation import LOGITS, Observation
 from custom_nets.studies.labels import REGIONS
-from custom_nets.uncertainty.calibration import ERROR_FLOOR, VOLUME_FLOOR_ML, Calibration
+from custom_nets.uncertainty.calibration import ERROR_FLOOR, VOLUME_FLOOR_ML, Calibration, interval_scale
 
 COVERAGE = 0.9
 # A harsher rule can erase real tumour, so it must gain at least this much mean Dice.
@@ -39,11 +38,9 @@ def fit_calibration(observations: Sequence[Observation], candidate: int) -> Cali
     lowest = [-np.inf] * len(REGIONS) + [0] * doubts.shape[-1]
     solution = lsq_linear(design[known], errors[known], (lowest, np.inf)).x.tolist()
     temperatures = [_temperature(counts) for counts in sum(each.counts for each in observations)]  # type: ignore[union-attr]
-    model = Calibration(temperatures, solution[: len(REGIONS)], solution[len(REGIONS) :], 0.0, len(observations))
-
     ratios = [(o.true_volumes_ml + VOLUME_FLOOR_ML) / (o.volumes_ml[candidate] + VOLUME_FLOOR_ML) for o in observations]
-    factor = conformal_quantile(abs(np.log(ratios)) / (1 + ERROR_FLOOR - model.estimated_dice(doubts)))
-    return replace(model, interval_factor=factor)
+    factor = conformal_quantile(abs(np.log(ratios)) / interval_scale(doubts))
+    return Calibration(temperatures, solution[: len(REGIONS)], solution[len(REGIONS) :], factor, len(observations))
 
 
 def _temperature(counts: np.ndarray) -> float:

@@ -9,7 +9,7 @@ from scipy.special import expit
 from custom_nets.calibrating.fitting import COVERAGE, best_candidate, conformal_quantile, fit_calibration
 from custom_nets.calibrating.observation import LOGITS, Observation
 from custom_nets.metrics.statistics import spearman, with_interval
-from custom_nets.metrics.uncertainty import auroc, calibration_error
+from custom_nets.metrics.uncertainty import auroc, calibration_gaps
 from custom_nets.studies.labels import REGIONS
 from custom_nets.transforms.postprocessing import Thresholds
 
@@ -25,7 +25,14 @@ def leave_one_out(observations: Sequence[Observation], candidates: Sequence[Thre
     return {"leave_one_out": figures, "candidates": in_sample}
 
 
+def _pooled_calibration_error(gaps: np.ndarray) -> float:
+    """Of (cases, 3, bins), with the cases pooled as equals, averaged over the regions."""
+    return np.nanmean(abs(gaps.mean(axis=0)).sum(axis=-1))
+
+
 _STATISTICS: dict[str, Any] = {
+    "calibration_error": _pooled_calibration_error,
+    "calibration_error_before": _pooled_calibration_error,
     "dice_spearman": spearman,
     "dice_spearman_of_constant": spearman,
     "interval_median_width": np.nanmedian,
@@ -48,8 +55,8 @@ def _held_out(case: Observation, others: Sequence[Observation]) -> dict[str, Any
         **_interval_figures(constant, volumes, case.true_volumes_ml, "_of_constant"),
         "error_auroc": [auroc(*_by_confidence(counts)[:, ::-1]) for counts in case.counts],
         "error_auroc_of_boundary": case.boundary_auroc,
-        "calibration_error": list(map(_calibration_error, case.counts, model.temperatures)),
-        "calibration_error_before": [_calibration_error(counts, 1.0) for counts in case.counts],
+        "calibration_error": list(map(_gaps, case.counts, model.temperatures)),
+        "calibration_error_before": [_gaps(counts, 1.0) for counts in case.counts],
     }
 
 
@@ -70,6 +77,6 @@ def _by_confidence(counts: np.ndarray) -> np.ndarray:
     return counts[:, half:] + counts[::-1, half - 1 :: -1]
 
 
-def _calibration_error(counts: np.ndarray, temperature: float) -> float | None:
+def _gaps(counts: np.ndarray, temperature: float) -> np.ndarray:
     wrong, right = _by_confidence(counts)
-    return calibration_error(wrong, right, expit(LOGITS[len(LOGITS) // 2 :] / temperature))
+    return calibration_gaps(wrong, right, expit(LOGITS[len(LOGITS) // 2 :] / temperature))

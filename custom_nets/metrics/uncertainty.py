@@ -54,16 +54,20 @@ def error_detection(wrong: np.ndarray, uncertainty: np.ndarray) -> dict[str, flo
     """
     levels = uncertainty if uncertainty.dtype == np.uint8 else np.rint(uncertainty).astype(np.uint8)
     every, errors = np.bincount(levels, minlength=101), np.bincount(levels[wrong], minlength=101)
+    gaps = calibration_gaps(errors, every - errors, _CONFIDENCE_OF_LEVEL)
     return {
         "error_auroc": auroc(errors, every - errors),
-        "calibration_error": calibration_error(errors, every - errors, _CONFIDENCE_OF_LEVEL),
+        "calibration_error": float(abs(gaps).sum()) if len(levels) else None,
     }
 
 
-def calibration_error(wrong: np.ndarray, right: np.ndarray, confidence: np.ndarray) -> float | None:
-    """Σ |confidence - accuracy| over ten bins from 0.5 to 1, by their size, from the counts at each confidence."""
+def calibration_gaps(wrong: np.ndarray, right: np.ndarray, confidence: np.ndarray) -> np.ndarray:
+    """(10,) from the counts at each confidence: confidence - accuracy in bins from 0.5 to 1, times each one's share.
+
+    The expected calibration error is the sum of their magnitudes. They are NaN without any counts.
+    """
     bins, every = np.minimum((confidence - 0.5) * 20, 9).astype(int), wrong + right
-    return float(abs(np.bincount(bins, every * confidence - right)).sum() / every.sum()) if every.any() else None
+    return np.bincount(bins, every * confidence - right, minlength=10) / (every.sum() or np.nan)
 
 
 def auroc(positives: np.ndarray, negatives: np.ndarray) -> float | None:

@@ -40,7 +40,7 @@ class Calibration:
     Attributes:
         temperatures: each region's divisor of the logit. It changes no label.
         intercepts: for each region, with ``slopes`` for the two ``doubts``: a linear model of the log error.
-        interval_factor: a 90% interval's half-width in log volume, for each unit of estimated error.
+        interval_factor: a 90% interval's half-width in log volume, for each unit of ``interval_scale``.
         cases: the number that it was fitted on.
     """
 
@@ -60,9 +60,15 @@ class Calibration:
 
     def volume_intervals(self, volumes_ml: np.ndarray, doubts: np.ndarray) -> np.ndarray:
         """(..., 3, 2) from (..., 3) and (..., 3, 2)."""
-        half_width = self.interval_factor * (1 + ERROR_FLOOR - self.estimated_dice(doubts))
-        ends = (volumes_ml + VOLUME_FLOOR_ML)[..., None] * np.exp(half_width[..., None] * [-1, 1])
-        return np.maximum(ends - VOLUME_FLOOR_ML, 0)
+        half_width = self.interval_factor * interval_scale(doubts)
+        low, high = ((volumes_ml + VOLUME_FLOOR_ML) * np.exp(side * half_width) - VOLUME_FLOOR_ML for side in (-1, 1))
+        # No region can be larger than the one that holds it.
+        return np.stack([np.maximum(low, 0), np.minimum.accumulate(high, axis=-1)], axis=-1)
+
+
+def interval_scale(doubts: np.ndarray) -> np.ndarray:
+    """(..., 3): the expected error to the power 1.5, since errors of volume grow faster than those of overlap."""
+    return np.exp(1.5 * doubts[..., 0])
 
 
 def calibration_key(sequences: Iterable[str], sampling: str) -> str:

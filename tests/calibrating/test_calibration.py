@@ -15,8 +15,8 @@ def simulated(count, seed):
     random, share = np.random.default_rng(seed), expit(LOGITS / 1.5)
     for _ in range(count):
         doubts = random.uniform(-3.5, -1, (3, 2))
-        error, volumes = np.exp(doubts[:, 0] + random.normal(0, 0.1, 3)), random.uniform(5, 100, 3)
-        true = volumes * np.exp(random.normal(0, error))
+        error, volumes = np.exp(doubts[:, 0] + random.normal(0, 0.1, 3)), np.array([900, 30, 5])
+        true = volumes * np.exp(random.normal(0, error**1.5))
         counts = np.array([[1000 * (1 - share), 1000 * share]] * 3)
         yield Observation("", (), doubts, np.array([1.02 - error]), np.array([volumes]), true, counts, np.zeros(3))
 
