@@ -1,6 +1,5 @@
 """From observations to thresholds and a calibration."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -22,10 +21,9 @@ def best_candidate(observations: Sequence[Observation]) -> int:
     return int(np.flatnonzero(means >= means.max() - _WORTHWHILE_GAIN)[0])
 
 
-def conformal_quantile(scores: np.ndarray) -> float:
-    """The score below which a new one falls with probability ``COVERAGE``. NaN is left out."""
-    ordered = np.sort(scores[~np.isnan(scores)])
-    return float(ordered[min(math.ceil((len(ordered) + 1) * COVERAGE), len(ordered)) - 1])
+def covering(scores: np.ndarray) -> float:
+    """The least score that the share ``COVERAGE`` of them do not exceed. NaN is left out."""
+    return float(np.nanquantile(scores, COVERAGE, method="inverted_cdf"))
 
 
 def fit_calibration(observations: Sequence[Observation], candidate: int) -> Calibration:
@@ -39,7 +37,7 @@ def fit_calibration(observations: Sequence[Observation], candidate: int) -> Cali
     solution = lsq_linear(design[known], errors[known], (lowest, np.inf)).x.tolist()
     temperatures = [_temperature(counts) for counts in sum(each.counts for each in observations)]  # type: ignore[union-attr]
     ratios = [(o.true_volumes_ml + VOLUME_FLOOR_ML) / (o.volumes_ml[candidate] + VOLUME_FLOOR_ML) for o in observations]
-    factor = conformal_quantile(abs(np.log(ratios)) / interval_scale(doubts))
+    factor = covering(abs(np.log(ratios)) / interval_scale(doubts))
     return Calibration(temperatures, solution[: len(REGIONS)], solution[len(REGIONS) :], factor, len(observations))
 
 

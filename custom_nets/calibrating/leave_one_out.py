@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from custom_nets.calibrating.fitting import COVERAGE, best_candidate, conformal_quantile, fit_calibration
+from custom_nets.calibrating.fitting import COVERAGE, best_candidate, covering, fit_calibration
 from custom_nets.calibrating.observation import LOGITS, Observation
 from custom_nets.metrics.statistics import spearman, with_interval
 from custom_nets.metrics.uncertainty import auroc, calibration_gaps
@@ -44,7 +44,7 @@ def _held_out(case: Observation, others: Sequence[Observation]) -> dict[str, Any
     candidate = best_candidate(others)
     model, dice, volumes = fit_calibration(others, candidate), case.dice[candidate], case.volumes_ml[candidate]
     with np.errstate(divide="ignore", invalid="ignore"):
-        share = conformal_quantile(abs(np.array([o.true_volumes_ml / o.volumes_ml[candidate] for o in others]) - 1))
+        share = covering(abs(np.array([o.true_volumes_ml / o.volumes_ml[candidate] for o in others]) - 1))
         constant = np.fmax(volumes[:, None] * [1 - share, 1 + share], 0)
     return {
         "dice": dice,

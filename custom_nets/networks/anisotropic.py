@@ -11,7 +11,6 @@ from torch.nn import functional as F
 
 from custom_nets.networks.blocks import Unit
 
-
 # At inference a stage takes so many voxels in one piece. More would need gigabytes, and pass a few slices at a time.
 _MOST_VOXELS_AT_ONCE = 1_000_000
 _SLICES_AT_ONCE = 4
@@ -113,8 +112,10 @@ class Stage(nn.Module):
                 norm.held = []
             # Three slices from each of a few places give the statistics.
             places = torch.linspace(0, features.shape[2] - 3, 2 * _SAMPLED_PLACES + 1)[1::2].round().int().tolist()
-            self._at_once(_compact(torch.cat([features.narrow(2, place, 3) for place in places])))
-            return self._streamed(features)
+            sample = self._at_once(_compact(torch.cat([features.narrow(2, place, 3) for place in places])))
+            # One block for the result: many small ones would fragment the heap between the slices' temporaries.
+            result = sample.new_empty(1, features.shape[2] - 2, *sample.shape[3:], sample.shape[1]).movedim(-1, 1)
+            return self._streamed(features, result)
         finally:
             for norm in norms:
                 norm.held = None
@@ -122,14 +123,14 @@ class Stage(nn.Module):
     def _at_once(self, features: Tensor) -> Tensor:
         return self.down(self.fuse(self.within(features)))
 
-    def _streamed(self, features: Tensor) -> Tensor:
-        results: list[Tensor] = []
+    def _streamed(self, features: Tensor, result: Tensor) -> Tensor:
         carried: list[Tensor] = []
-        for slices in features.split(_SLICES_AT_ONCE, dim=2):
-            joined = torch.cat([*carried, self.within(_compact(slices))], dim=2)
-            results.append(self.down(self.fuse(joined)))
+        for start in range(0, features.shape[2], _SLICES_AT_ONCE):
+            slices = _compact(features[:, :, start : start + _SLICES_AT_ONCE])
+            joined = torch.cat([*carried, self.within(slices)], dim=2)
+            result[:, :, max(start - 2, 0) : start + _SLICES_AT_ONCE - 2] = self.down(self.fuse(joined))
             carried = [_compact(joined[:, :, -2:])]
-        return torch.cat(results, dim=2)
+        return result
 
 
 def _compact(slices: Tensor) -> Tensor:
