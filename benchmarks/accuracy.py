@@ -40,7 +40,9 @@ class Variants:
 
     def _regions(self, data: dict[str, Any], consensus: Consensus | None = None, **options: str) -> np.ndarray:
         consensus = self._sampled(data, **options) if consensus is None else consensus
-        return self._config(**options)("postprocessing")(data | {"pred": consensus})["regions"]
+        # The last three steps need the study's own grid, which a tilted head has left.
+        steps = self._config(**options)("postprocessing")
+        return steps(data | {"pred": consensus}, end=len(steps.transforms) - 3)["regions"]
 
     def _with_images(self, data: dict[str, Any], images: dict[str, np.ndarray], **changes: Any) -> dict[str, Any]:
         return ToModelGridd()({"scan": replace(data["scan"], images=images, **changes)})

@@ -26,6 +26,12 @@ def keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(parameter, 2**31 - 1)
 
 
+def return_freed_memory() -> None:
+    """Kept memory fragments as brains of different sizes pass, so a long run gives it back now and then."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def chosen_device(name: str | torch.device) -> torch.device:
     """``"auto"`` is this process's GPU if there is one, or else the CPU."""
     if name == "auto":

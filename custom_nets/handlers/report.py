@@ -47,14 +47,11 @@ class ReportHandler(StudyHandler):
 
 
 def _centre(depth: np.ndarray) -> list[int]:
-    """A voxel of the core, or failing that of the tumour, in the slices where there is most of it."""
+    """Along each axis, the slice with the most core, or failing that the most tumour."""
     if not depth.any():
         return [size // 2 for size in depth.shape]
-    region, centre = depth > (TC if depth.max() > TC else WT), []
-    while region.ndim:
-        centre.append(int(region.reshape(len(region), -1).sum(axis=1).argmax()))
-        region = region[centre[-1]]
-    return centre
+    region = depth > (TC if depth.max() > TC else WT)
+    return [int(np.bincount(indices).argmax()) for indices in region.nonzero()]
 
 
 def _grey(z_scores: np.ndarray) -> np.ndarray:

@@ -7,13 +7,14 @@ from typing import Any
 
 import ignite.distributed as idist
 import torch
-from ignite.engine import EventEnum
+from ignite.engine import EventEnum, Events
 from monai.data import Dataset
 from monai.engines import Evaluator
 from monai.inferers import Inferer
 
 from custom_nets.errors import first_line, input_error_behind, raise_all
 from custom_nets.networks import Ensemble
+from custom_nets.process import return_freed_memory
 from custom_nets.studies.study import Study
 
 logger = logging.getLogger(__name__)
@@ -77,6 +78,7 @@ class CohortEvaluator(Evaluator):
         self.results: list[dict[str, Any]] = []
         self.failures: dict[str, str] = {}
         super().__init__(device, val_data_loader, val_handlers=val_handlers, event_names=[StudyEvents], decollate=False)
+        self.add_event_handler(Events.ITERATION_COMPLETED(every=8), return_freed_memory)
 
     def run(self, global_epoch: int = 1) -> list[dict[str, Any]]:  # type: ignore[override]
         """Raises :class:`InputError` after the last study, if any failed."""

@@ -23,7 +23,7 @@ _GEOMETRY_FIELDS = (
     *("qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
     *("sform_code", "srow_x", "srow_y", "srow_z"),
 )
-_UNREADABLE: tuple[type[Exception], ...] = (
+_UNREADABLE: tuple[Any, ...] = (
     *(OSError, EOFError, ValueError, TypeError, RuntimeError, OverflowError),
     *(zlib.error, isal_zlib.error, ImageFileError, HeaderDataError),
 )
