@@ -42,10 +42,13 @@ def import_cascade(checkpoints: str, output_file: str, **options: list[str]) -> 
     path = new_file(output_file)
     _require("tensorflow", "cascade-import")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    import torch
+
     from custom_nets.networks import save_ensemble
     from custom_nets.networks.cascade_checkpoints import imported_cascade
 
-    save_ensemble(imported_cascade(user_path(checkpoints, "DIR"), **options), path)
+    # Rounding to float16 would move the logits away from the authors'.
+    save_ensemble(imported_cascade(user_path(checkpoints, "DIR"), **options), path, torch.float32)
 
 
 def label(

@@ -1,4 +1,4 @@
-"""The weights file: the ensemble's flat state dict, with kernels as float16."""
+"""The weights file: the ensemble's flat state dict, with kernels as float16 by default."""
 
 import hashlib
 import io
@@ -21,9 +21,9 @@ from custom_nets.studies.images import is_lfs_pointer
 WEIGHTS_NAME = "model.pt"
 
 
-def save_ensemble(ensemble: Ensemble, path: Path) -> None:
+def save_ensemble(ensemble: Ensemble, path: Path, kernels: torch.dtype = torch.float16) -> None:
     state = {
-        name: (tensor.half() if tensor.is_floating_point() and tensor.ndim > 1 else tensor).cpu().contiguous()
+        name: (tensor.to(kernels) if tensor.is_floating_point() and tensor.ndim > 1 else tensor).cpu().contiguous()
         for name, tensor in ensemble.state_dict().items()
     }
     with replacing(path) as file:
