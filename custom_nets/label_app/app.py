@@ -66,7 +66,7 @@ class LeastTrusted(Strategy):
 
     def __call__(self, request: dict[str, Any], datastore: Datastore) -> dict[str, str] | None:
         scores = self.scores(datastore)
-        return {"id": min(scores, key=scores.__getitem__)} if scores else None
+        return {"id": min(sorted(scores), key=scores.__getitem__)} if scores else None
 
 
 class GliomaApp(MONAILabelApp):
