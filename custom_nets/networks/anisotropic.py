@@ -63,7 +63,7 @@ class VolumeNorm(nn.Module):
         held = [] if self.held is None else self.held
         if not held:
             # Every third row gives nearly the same statistics.
-            sample = features[:, :, :, ::3].movedim(1, -1).flatten(0, -2).float()
+            sample = features.detach()[:, :, :, ::3].movedim(1, -1).flatten(0, -2).float()
             held.append((mean := sample.mean(0), (sample - mean).square_().mean(0)))
         return F.batch_norm(features, *held[0], self.weight, self.bias)
 
