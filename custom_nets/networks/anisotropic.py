@@ -3,7 +3,9 @@
 Tensors are (batch, channels, slice, height, width).
 """
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 
 import torch
 from torch import Tensor, nn
@@ -11,9 +13,8 @@ from torch.nn import functional as F
 
 from custom_nets.networks.blocks import Unit
 
-# At inference a stage takes so many voxels in one piece. More would need gigabytes, and pass a few slices at a time.
+# At inference a stage takes so many voxels in one piece. More pass a slice at a time, which stays in the CPU's cache.
 _MOST_VOXELS_AT_ONCE = 1_000_000
-_SLICES_AT_ONCE = 4
 _SAMPLED_PLACES = 8
 
 
@@ -30,6 +31,11 @@ class _Layers:
         padding, dilations = self.shape(dilation, 0), self.shape(dilation, 1)
         return nn.Conv3d(in_channels, out_channels, self.shape(3, 1), 1, padding, dilations, bias=False)
 
+    def across(self, channels: int) -> nn.Module:
+        return (
+            nn.Identity() if self.isotropic else _unit(nn.Conv3d(channels, channels, (3, 1, 1), bias=False), channels)
+        )
+
     def down(self, channels: int) -> Unit:
         far_edges = nn.ConstantPad3d((0, 1, 0, 1, 0, int(self.isotropic)), 0.0)
         halving = nn.Conv3d(channels, channels, self.shape(3, 1), self.shape(2, 1), bias=False)
@@ -40,9 +46,7 @@ class _Layers:
 
 
 def _unit(linear: nn.Module, channels: int) -> Unit:
-    unit = Unit(linear, channels, "batch", nn.PReLU(channels, init=0.0))
-    unit.norm = VolumeNorm(channels)
-    return unit
+    return Unit(linear, channels, VolumeNorm(channels), nn.PReLU(channels, init=0.0))
 
 
 class VolumeNorm(nn.Module):
@@ -54,18 +58,29 @@ class VolumeNorm(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.weight, self.bias = nn.Parameter(torch.ones(channels)), nn.Parameter(torch.zeros(channels))
-        # While this is a list, the first input's statistics are kept in it and serve all later ones.
-        self.held: list[tuple[Tensor, Tensor]] | None = None
+        self._last: tuple[Tensor, Tensor] | None = None
+        self._holding = False
+
+    @contextmanager
+    def holding(self) -> Iterator[None]:
+        """Meanwhile the statistics of the last input serve all new ones."""
+        self._holding = True
+        try:
+            yield
+        finally:
+            self._holding = False
 
     def forward(self, features: Tensor) -> Tensor:
         if self.training:
             return F.batch_norm(features, None, None, self.weight, self.bias, training=True)
-        held = [] if self.held is None else self.held
-        if not held:
+        if self._last is None or not self._holding:
             # Every third row gives nearly the same statistics.
             sample = features.detach()[:, :, :, ::3].movedim(1, -1).flatten(0, -2).float()
-            held.append((mean := sample.mean(0), (sample - mean).square_().mean(0)))
-        return F.batch_norm(features, *held[0], self.weight, self.bias)
+            mean = sample.mean(0)
+            scale = self.weight * ((sample - mean).square_().mean(0) + 1e-5).rsqrt()
+            self._last = scale[:, None, None, None], (self.bias - mean * scale)[:, None, None, None]
+        scale, shift = self._last
+        return torch.addcmul(shift, features, scale)
 
 
 class Doubling(nn.ConvTranspose3d):
@@ -99,37 +114,36 @@ class Stage(nn.Module):
         super().__init__()
         self.isotropic = layers.isotropic
         self.within = nn.Sequential(*before)
-        across = nn.Conv3d(channels, channels, (3, 1, 1), bias=False)
-        self.fuse = nn.Identity() if layers.isotropic else _unit(across, channels)
+        self.fuse = layers.across(channels)
         self.down = layers.down(channels) if down else nn.Identity()
 
     def forward(self, features: Tensor) -> Tensor:
         if self.training or self.isotropic or len(features) > 1 or features[0, 0].numel() <= _MOST_VOXELS_AT_ONCE:
-            return self._at_once(features)
-        norms = [module for module in self.modules() if isinstance(module, VolumeNorm)]
-        try:
-            for norm in norms:
-                norm.held = []
-            # Three slices from each of a few places give the statistics.
-            places = torch.linspace(0, features.shape[2] - 3, 2 * _SAMPLED_PLACES + 1)[1::2].round().int().tolist()
-            sample = self._at_once(_compact(torch.cat([features.narrow(2, place, 3) for place in places])))
-            # One block for the result: many small ones would fragment the heap between the slices' temporaries.
-            result = sample.new_empty(1, features.shape[2] - 2, *sample.shape[3:], sample.shape[1]).movedim(-1, 1)
-            return self._streamed(features, result)
-        finally:
-            for norm in norms:
-                norm.held = None
+            return self.down(self.fuse(self.within(features)))
+        return self._streamed(features)
 
-    def _at_once(self, features: Tensor) -> Tensor:
-        return self.down(self.fuse(self.within(features)))
-
-    def _streamed(self, features: Tensor, result: Tensor) -> Tensor:
-        carried: list[Tensor] = []
-        for start in range(0, features.shape[2], _SLICES_AT_ONCE):
-            slices = _compact(features[:, :, start : start + _SLICES_AT_ONCE])
-            joined = torch.cat([*carried, self.within(slices)], dim=2)
-            result[:, :, max(start - 2, 0) : start + _SLICES_AT_ONCE - 2] = self.down(self.fuse(joined))
-            carried = [_compact(joined[:, :, -2:])]
+    def _streamed(self, features: Tensor) -> Tensor:
+        # Three slices from each of a few places give the statistics.
+        places = torch.linspace(0, features.shape[2] - 3, 2 * _SAMPLED_PLACES + 1)[1::2].round().int().tolist()
+        sample = self.within(_compact(torch.cat([features.narrow(2, place, 3) for place in places])))
+        done = {
+            place + k: triple[None, :, k : k + 1]
+            for place, triple in zip(places, sample, strict=True)
+            for k in range(3)
+        }
+        channels, _, *plane = self.down(self.fuse(sample)).shape[1:]
+        # One block for the result: many small ones would fragment the heap between the slices' temporaries.
+        result = sample.new_empty(1, features.shape[2] - 2, *plane, channels).movedim(-1, 1)
+        recent: deque[Tensor] = deque(maxlen=3)
+        with ExitStack() as held:
+            for norm in (module for module in self.modules() if isinstance(module, VolumeNorm)):
+                held.enter_context(norm.holding())
+            for index, one in enumerate(features.split(1, dim=2)):
+                recent.append((done[index] if index in done else self.within(one)).movedim(1, -1))
+                if index >= 2:
+                    result[:, :, index - 2 : index - 1] = self.down(
+                        self.fuse(torch.cat(list(recent), 1).movedim(-1, 1))
+                    )
         return result
 
 
@@ -178,11 +192,11 @@ class AnisotropicNet(nn.Module):
                 nn.init.trunc_normal_(module.weight, std=deviation, a=-2 * deviation, b=2 * deviation)
 
     def forward(self, image: Tensor) -> Tensor:
-        features, levels = _compact(image), []
-        for stage in self.stages:
-            features = stage(features)
-            levels.append(features)
-        levels, slices = levels[1:], features.shape[2]
+        first, *later = self.stages
+        features, levels = first(_compact(image)), []
+        for stage in later:
+            levels.append(features := stage(features))
+        slices = features.shape[2]
         if self.margin:
             levels = [level.narrow(2, (level.shape[2] - slices) // 2, slices) for level in levels]
         joined = torch.cat([head(_compact(level)) for head, level in zip(self.heads, levels, strict=True)], dim=1)

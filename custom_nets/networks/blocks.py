@@ -22,12 +22,14 @@ def total(terms: list[Tensor]) -> Tensor:
 
 
 class Unit(nn.Module):
-    """A linear operation, then ``"batch"`` or ``"instance"`` normalisation, then an activation, by default ReLU."""
+    """A linear operation, a normalisation (``"batch"``, ``"instance"`` or a module), and by default ReLU."""
 
-    def __init__(self, linear: nn.Module, channels: int, norm: str, activation: nn.Module | None = None) -> None:
+    def __init__(
+        self, linear: nn.Module, channels: int, norm: str | nn.Module, activation: nn.Module | None = None
+    ) -> None:
         super().__init__()
         self.linear = linear
-        self.norm: nn.Module = get_norm_layer((norm, {"affine": True}), spatial_dims=3, channels=channels)
+        self.norm: nn.Module = get_norm_layer((norm, {"affine": True}), 3, channels) if isinstance(norm, str) else norm
         self.activation = activation or nn.ReLU(inplace=True)
 
     def forward(self, features: Tensor) -> Tensor:
