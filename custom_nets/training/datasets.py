@@ -11,9 +11,10 @@ from monai.transforms import Compose
 from torch.utils.data import Dataset, Sampler
 
 from custom_nets.errors import InputError
+from custom_nets.networks import Ensemble
 from custom_nets.options import count
 from custom_nets.training.cache import CaseCache, regions_from_depth
-from custom_nets.training.folds import folded
+from custom_nets.training.folds import folded, patient_digest
 from custom_nets.training.patches import PatchSampler
 from custom_nets.training.trainees import Trainees
 
@@ -79,14 +80,19 @@ class Steps(Sampler[int]):
 
 
 class HeldOutCases(Dataset):
-    """Each case that some member leaves out, whole, as a batch of one."""
+    """Each case that some member leaves out, whole, as a batch of one.
 
-    def __init__(self, data: Iterable[Any], training_data: Iterable[Any], cache: CaseCache, members: int) -> None:
+    A patient from whom the starting weights learned is not held out, even if this run leaves them out.
+    """
+
+    def __init__(self, data: Iterable[Any], training_data: Iterable[Any], cache: CaseCache, ensemble: Ensemble) -> None:
         # Told to use the bundle's own split, MONAI Label leaves both lists the same.
-        items = folded(data, validation=data != training_data)
-        cases = cache.prepare([item.study for item in items])
-        leaving = [list(filter(item.left_out_by, range(members))) for item in items]
-        self.items = [pair for pair in zip(cases, leaving, strict=True) if pair[1]]
+        items, members = folded(data, validation=data != training_data), len(ensemble.members)
+        learned = set(ensemble.training_record.get("patients", ()))
+        items = [item for item in items if patient_digest(item.study) not in learned]
+        leaving = [(item.study, those) for item in items if (those := list(filter(item.left_out_by, range(members))))]
+        cases = cache.prepare([study for study, _ in leaving])
+        self.items = [(case, those) for case, (_, those) in zip(cases, leaving, strict=True)]
 
     def __len__(self) -> int:
         return len(self.items)

@@ -61,7 +61,7 @@ class PatchSampler:
     ) -> dict[str, Tensor]:
         warp = draw_warp(random, self.augmentation) if random.random() < self.warp_share else None
         block = _block(volumes, centre, size if warp is None else np.ceil(abs(warp) @ size).astype(int) + 2)
-        patch = torch.cat([block[:-1], regions_from_depth(block[-1])])
+        patch = torch.cat([block[:-1], regions_from_depth(block[-1]).to(block.dtype)])
         if warp is not None:
             patch = warped(patch, warp, tuple(size.tolist()))
         patch = patch.flip([axis + 1 for axis in draw_flips(random, self.augmentation)])

@@ -1,9 +1,11 @@
-"""Learning rates. They follow from the trainer's step and the run's history, so resuming needs no state of theirs."""
+"""What changes as a run goes on. It follows from the trainer's step and the history, so resuming needs no state."""
 
 from ignite.engine import Engine, Events
 from torch.optim import Optimizer
 
+from custom_nets.options import amount
 from custom_nets.training.history import History
+from custom_nets.training.trainees import Trainees
 
 
 class WarmupThenDecay:
@@ -41,3 +43,20 @@ class ReduceOnPlateau:
                 best, waited = max(best, score), 0 if score > best else waited + 1
                 if waited == self.patience:
                     group["lr"], waited = group["lr"] * self.factor, 0
+
+
+class FreezeStatistics:
+    """For the last ``share`` of the run, batch normalisation uses its running statistics, as it does at inference.
+
+    Otherwise a network leans on the statistics of each few patches, which a whole brain does not have.
+    """
+
+    def __init__(self, trainees: Trainees, share: float) -> None:
+        self.trainees, self.share = trainees, amount(share, "--frozen_share")
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.ITERATION_STARTED, self)
+
+    def __call__(self, engine: Engine) -> None:
+        steps = (engine.state.max_epochs or 1) * (engine.state.epoch_length or 1)
+        self.trainees.frozen_statistics = engine.state.iteration > (1 - self.share) * steps

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Self
 
 import torch
 from monai.utils import ensure_tuple
@@ -10,6 +11,9 @@ from torch import Tensor, nn
 from custom_nets.errors import InputError
 from custom_nets.networks import Ensemble, load_ensemble
 from custom_nets.options import PathLike, count, switch
+
+# Torch's default of 0.1 averages too few patches to stand for whole brains.
+_STATISTICS_MOMENTUM = 0.03
 
 
 def starting_ensemble(
@@ -26,6 +30,7 @@ class Trainees(nn.Module):
 
     Attributes:
         places: for each network, its member's index and its own among that member's.
+        frozen_statistics: whether batch normalisation works as at inference.
     """
 
     def __init__(self, ensemble: Ensemble, device: torch.device) -> None:
@@ -33,6 +38,16 @@ class Trainees(nn.Module):
         self.ensemble = ensemble.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
         members = enumerate(ensemble.member_list())
         self.places = [(i, j) for i, member in members for j in range(len(member.trainable_networks()))]
+        self.frozen_statistics = False
+        self._norms = [module for module in ensemble.modules() if isinstance(module, nn.BatchNorm3d)]
+        for norm in self._norms:
+            norm.momentum = _STATISTICS_MOMENTUM
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for norm in self._norms:
+            norm.train(mode and not self.frozen_statistics)
+        return self
 
     def forward(self, patches: Tensor, turn: int) -> Tensor:
         """The logits of the network whose ``turn`` it is."""

@@ -1,8 +1,9 @@
-"""Training augmentations that imitate other scanners. They take z-scores (sequences, x, y, z).
+"""Training augmentations that imitate other scanners. They change z-scores (sequences, x, y, z) in place.
 
 MONAI's bias field and contrast transforms assume positive intensities, and treat the sequences alike.
 """
 
+import math
 from collections.abc import Hashable, Mapping
 from typing import Any
 
@@ -22,28 +23,30 @@ class RandPerSequenced(RandomizableTransform):
         super().__init__(prob)
         self.strength = strength
 
-    def changed(self, volume: Tensor) -> Tensor:
+    def change(self, volume: Tensor) -> None:
         raise NotImplementedError
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        volumes = [self.changed(volume) if self.R.random() < self.prob else volume for volume in data["image"]]
-        return {**data, "image": torch.stack(volumes)}
+        for volume in data["image"]:
+            if self.R.random() < self.prob:
+                self.change(volume)
+        return dict(data)
 
 
 class RandGainAndOffsetd(RandPerSequenced):
     """A gain of up to exp(±strength) and an offset of up to ±strength: a large tumour shifts the z-scores so."""
 
-    def changed(self, volume: Tensor) -> Tensor:
+    def change(self, volume: Tensor) -> None:
         gain, offset = self.R.uniform(-self.strength, self.strength, 2)
-        return volume * torch.e**gain + offset
+        volume.mul_(math.exp(gain)).add_(offset)
 
 
 class RandToneCurved(RandPerSequenced):
     """Steepens or flattens the contrast around a random intensity, by a slope of up to ±strength (below 1)."""
 
-    def changed(self, volume: Tensor) -> Tensor:
+    def change(self, volume: Tensor) -> None:
         slope, centre = self.R.uniform(-self.strength, self.strength), self.R.uniform(-1, 2.5)
-        return volume + slope * (torch.tanh(volume - centre) + torch.tanh(torch.tensor(centre)))
+        volume.add_((volume - centre).tanh_().add_(math.tanh(centre)), alpha=slope)
 
 
 class RandShadingd(RandPerSequenced):
@@ -52,10 +55,10 @@ class RandShadingd(RandPerSequenced):
     # In most scans, no signal at all lies about this many deviations below the brain's mean.
     NO_SIGNAL = -4.0
 
-    def changed(self, volume: Tensor) -> Tensor:
+    def change(self, volume: Tensor) -> None:
         corners = torch.tensor(self.R.normal(1, self.strength, (1, 1, 2, 2, 2)), dtype=volume.dtype)
         field = F.interpolate(corners, volume.shape, mode="trilinear", align_corners=True)[0, 0]
-        return (volume - self.NO_SIGNAL) * field + self.NO_SIGNAL
+        volume.sub_(self.NO_SIGNAL).mul_(field).add_(self.NO_SIGNAL)
 
 
 class RandNoised(RandPerSequenced):
@@ -65,12 +68,17 @@ class RandNoised(RandPerSequenced):
         super().__init__(prob, strength)
         self.least = least
 
-    def changed(self, volume: Tensor) -> Tensor:
-        return volume + _gaussian(volume.shape, self.R) * self.R.uniform(self.least, self.strength)
+    def change(self, volume: Tensor) -> None:
+        volume.add_(_gaussian(volume.shape, self.R), alpha=self.R.uniform(self.least, self.strength))
 
 
 class RandThickSlicesd(RandomizableTransform):
-    """Averages most sequences over slices of 2 to ``thickest`` mm, mostly axial, and interpolates them back."""
+    """Averages most sequences over slices of 2 to ``thickest`` mm, mostly axial, and interpolates them back.
+
+    Blurring takes variance away, so z-scoring such a scan raises the contrast of what is left. This does likewise.
+    """
+
+    MOST_VARIANCE_LOST = 0.55
 
     def __init__(self, prob: float, thickest: float) -> None:
         super().__init__(prob)
@@ -79,19 +87,24 @@ class RandThickSlicesd(RandomizableTransform):
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         if self.R.random() >= self.prob:
             return dict(data)
-        image = data["image"].clone()
-        coarse, axis = list(image.shape[1:]), self.R.choice(3, p=(0.15, 0.15, 0.7))
-        coarse[axis] = max(round(coarse[axis] / self.R.uniform(2, self.thickest)), 1)
-        if chosen := [channel for channel in range(len(image)) if self.R.random() < 0.8]:
-            slices = F.interpolate(image[None, chosen], coarse, mode="area")
-            image[chosen] = F.interpolate(slices, image.shape[1:], mode="trilinear")[0]
-        return {**data, "image": image}
+        image, brain = data["image"], data["brain"][0]
+        voxel_mm = np.full(3, self.R.uniform(1, 2) if self.R.random() < 0.3 else 1.0)
+        voxel_mm[self.R.choice(3, p=(0.15, 0.15, 0.7))] = self.R.uniform(2, self.thickest)
+        coarse = np.maximum(np.rint(image.shape[1:] / voxel_mm), 1).astype(int).tolist()
+        share = 1.0 if self.R.random() < 0.5 else 0.7
+        for volume in (each for each in image if self.R.random() < share):
+            thick = F.interpolate(
+                F.interpolate(volume[None, None], coarse, mode="area"), volume.shape, mode="trilinear"
+            )
+            lost = ((volume.square() - thick.square()) * brain).sum() / brain.sum().clamp(min=1)
+            volume.copy_(thick[0, 0] * (1 - lost.clamp(0, self.MOST_VARIANCE_LOST)).rsqrt())
+        return dict(data)
 
 
 class RandDropSequencesd(RandomizableTransform):
     """With probability ``prob``, zeroes some sequences. T1c and FLAIR, which users seldom lack, stay more often."""
 
-    KEPT: Mapping[str, float] = {"T1": 0.4, "T1c": 0.7, "T2": 0.4, "FLAIR": 0.7}
+    KEPT: Mapping[str, float] = {"T1": 0.35, "T1c": 0.75, "T2": 0.35, "FLAIR": 0.75}
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         if self.R.random() >= self.prob:
@@ -99,7 +112,8 @@ class RandDropSequencesd(RandomizableTransform):
         kept = [False]
         while all(kept) or not any(kept):
             kept = [self.R.random() < self.KEPT[name] for name in SEQUENCES]
-        return {**data, "image": data["image"] * torch.tensor(kept)[:, None, None, None]}
+        data["image"].mul_(torch.tensor(kept)[:, None, None, None])
+        return dict(data)
 
 
 class FillBackgroundd(RandomizableTransform):
@@ -110,8 +124,10 @@ class FillBackgroundd(RandomizableTransform):
         self.noise = noise
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        filling = _gaussian(data["image"].shape, self.R) * self.noise if self.noise else 0.0
-        return {**data, "image": data["image"].where(data["brain"], filling)}
+        image = data["image"].mul_(data["brain"])
+        if self.noise:
+            image.add_(_gaussian(image.shape, self.R).mul_(~data["brain"]), alpha=self.noise)
+        return dict(data)
 
 
 def _gaussian(shape: torch.Size, random: np.random.RandomState) -> Tensor:

@@ -25,8 +25,11 @@ def warped(volumes: Tensor, to_source: np.ndarray, size: tuple[int, ...]) -> Ten
 
     The voxel at offset ``d`` from the result's centre comes from offset ``to_source @ d`` from the source's centre.
     """
-    normalised = to_source * np.array(size) / np.array(volumes.shape[1:])[:, None]
-    # grid_sample counts its axes from the last.
-    theta = torch.tensor(np.pad(normalised[::-1, ::-1], ((0, 0), (0, 1))), dtype=torch.float32, device=volumes.device)
-    grid = F.affine_grid(theta[None], [1, 1, *size], align_corners=False)
+    # grid_sample counts its axes from the last, and each from -1 to 1.
+    steps = torch.tensor((2 * to_source / np.array(volumes.shape[1:])[:, None])[::-1].T.copy()).float()
+    x, y, z = (
+        ((torch.arange(n) - (n - 1) / 2)[:, None] * step).to(volumes.device)
+        for n, step in zip(size, steps, strict=True)
+    )
+    grid = (x[:, None, None] + y[:, None] + z)[None]
     return F.grid_sample(volumes[None].float(), grid, align_corners=False)[0]
