@@ -28,7 +28,7 @@ demo/synthetic: | .venv/installed
 
 .venv/installed: setup.cfg requirements/pinned.txt
 	$(PYTHON) -m venv .venv
-	.venv/bin/pip install --quiet --constraint requirements/pinned.txt --editable '.[dev]'
+	.venv/bin/pip install --quiet --constraint requirements/pinned.txt --editable '.[dev,clinical]'
 	touch $@
 
 # MONAI Label needs sam2, which builds against torch: so torch comes first, and the build is not isolated.

@@ -13,7 +13,8 @@ from custom_nets.options import PathLike
 
 Weights = PathLike | Sequence[PathLike] | None
 CONFIGS = BUNDLE_ROOT / "configs"
-_PATH_OPTIONS = ("weights", "output_file", "bundle_root", "t1", "t1c", "t2", "flair")
+RAW_OPTIONS = ("series", "brain_mask", "also_on", "case")
+_PATH_OPTIONS = ("weights", "output_file", "bundle_root", "t1", "t1c", "t2", "flair", "brain_mask")
 
 
 def segment(
@@ -21,10 +22,18 @@ def segment(
     output_dir: PathLike,
     *,
     weights: Weights = None,
+    raw: bool = False,
     overlays: Sequence[PathLike] = (),
     **options: Any,
 ) -> list[dict[str, Any]]:
-    """Segment every study in ``cases``, and return what each one's JSON file holds."""
+    """Segment every study in ``cases``, and return what each one's JSON file holds.
+
+    ``raw`` studies come from the scanner: DICOM or image files, with the skull and out of register.
+    """
+    if raw:
+        overlays = ["raw", *overlays]
+    elif not overlays and (given := [name for name in RAW_OPTIONS if name in options]):
+        raise InputError(f"--{given[0]} is for raw studies; add --raw")
     paths = {"dataset_dir": cases, "output_dir": output_dir, "weights": weights}
     return run_config("inference", ["inference", *overlays], **paths, **options)
 

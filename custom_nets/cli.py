@@ -43,6 +43,11 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "prediction_scheme": {"metavar": "NAME", "help": "that of the predictions, if not the expert labels'"},
     "baseline_scheme": {"metavar": "NAME", "help": "the same for the baseline"},
     "skip_checks": _switch("overrule the plausibility checks; the JSON records it"),
+    "raw": _switch("from the scanner: a DICOM folder or zip, or files with the skull and out of register"),
+    "series": {"metavar": "LIST", "help": "with --raw, series by their numbers, as in T1c=7,FLAIR=3"},
+    "brain_mask": {"metavar": "FILE", "help": "with --raw, your own brain mask, in the space of T1c"},
+    "also_on": {"metavar": "LIST", "help": "with --raw, write the results on these sequences' grids too"},
+    "case": {"metavar": "NAME", "help": "with --raw, the name of the study's results"},
     "weights": {"nargs": "+", "metavar": "RUN", "help": "run folders or weights files, not the shipped ones"},
     "tta": {"choices": ("none", "flips", "monte_carlo"), "help": "test-time augmentation (default: none)"},
     "tta_draws": {"type": int, "metavar": "N", "help": "of monte_carlo (default: 20)"},
@@ -72,8 +77,8 @@ _COMMANDS: dict[str, tuple[Callable, str, str]] = {
     "segment": (
         api.segment,
         "segment studies, with uncertainty maps and a report",
-        f"output_dir {' '.join(commands.FILES)} {_INPUT} weights tta tta_draws seed crf uncertainty probabilities "
-        "uncertain_regions report label_scheme device config set",
+        f"output_dir {' '.join(commands.FILES)} {_INPUT} raw {' '.join(api.RAW_OPTIONS)} weights tta tta_draws seed "
+        "crf uncertainty probabilities uncertain_regions report label_scheme device config set",
     ),
     "check": (commands.check, "check studies without segmenting them", "sequences channel_order"),
     "train": (

@@ -1,13 +1,12 @@
 """The console's commands that run no config. Each imports only what it needs, so that ``--help`` is instant."""
 
-import importlib.util
 import os
 import shlex
 import sys
 
 from custom_nets.errors import InputError, raise_all
 from custom_nets.files import BUNDLE_ROOT
-from custom_nets.options import new_file, output_folder, user_path
+from custom_nets.options import new_file, output_folder, require_extra, user_path
 
 FILES = ("t1", "t1c", "t2", "flair")
 
@@ -40,7 +39,7 @@ def assemble(weights: list[str], output_file: str) -> None:
 
 def import_cascade(checkpoints: str, output_file: str, **options: list[str]) -> None:
     path = new_file(output_file)
-    _require("tensorflow", "cascade-import")
+    require_extra("tensorflow", "cascade-import")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     import torch
 
@@ -58,7 +57,7 @@ def label(
     channel_order: str | None = None,
     label_scheme: str | None = None,
 ) -> None:
-    _require("monailabel", "label")
+    require_extra("monailabel", "label")
     from custom_nets.label_app.server import HOST, serve
     from custom_nets.label_app.workspace import Workspace
     from custom_nets.studies.discovery import find_studies
@@ -88,8 +87,3 @@ def phantom(output_dir: str) -> None:
 
 def bundle_path() -> None:
     print(BUNDLE_ROOT)
-
-
-def _require(module: str, extra: str) -> None:
-    if importlib.util.find_spec(module) is None:
-        raise InputError(f"this needs {module}; in the project's folder, run pip install '.[{extra}]'")

@@ -1,5 +1,6 @@
 """Checks on the values of config options, which the bundle's command line passes on as it guessed them."""
 
+import importlib.util
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -24,6 +25,11 @@ def require(**paths: object) -> None:
     """A config's parts can be built without its paths, as MONAI's checks do; only running it needs them."""
     for name, value in paths.items():
         user_path(value, f"--{name}")
+
+
+def require_extra(module: str, extra: str) -> None:
+    if importlib.util.find_spec(module) is None:
+        raise InputError(f"this needs {module}; in the project's folder, run pip install '.[{extra}]'")
 
 
 def output_folder(value: object, flag: str = "--output_dir") -> Path:

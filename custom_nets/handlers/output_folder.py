@@ -21,7 +21,7 @@ from custom_nets.studies.study import Study
 
 
 class OutputFolder:
-    """Writers fill ``staging(case)``. As the last handler, this adds the JSON summary and moves it into place.
+    """Writers fill ``staging(case)``. Once they are done, this adds the JSON summary and moves it into place.
 
     Args:
         settings: the options that shape the outputs. A study is redone when they, its files or the weights change.
@@ -42,7 +42,7 @@ class OutputFolder:
 
     def finished(self, study: Study) -> dict[str, Any] | None:
         """The study's stored summary, if it is up to date. Raises if redoing it would overwrite someone's work."""
-        inputs = {name: {"file": str(study.images[name]), "sha256": sha} for name, sha in study.contents().items()}
+        inputs = study.inputs()
         provenance = {"inputs": inputs, "weights": self.weights, "settings": self.settings, "version": __version__}
         self._provenance[study.case] = provenance
         self._recover(study.case)
@@ -58,7 +58,7 @@ class OutputFolder:
         return stored if all(intact) and _without_paths(stored) == _without_paths(provenance) else None
 
     def attach(self, engine: Engine) -> None:
-        engine.add_event_handler(StudyEvents.SEGMENTED, self._publish)
+        engine.add_event_handler(StudyEvents.WRITTEN, self._publish)
 
     def _hidden(self, case: str, stage: str) -> Path:
         return self.folder / f".{case}.{stage}"

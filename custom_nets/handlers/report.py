@@ -23,8 +23,14 @@ _SHOWN_FIRST = ("FLAIR", "T1c", "T2", "T1")
 class ReportHandler(StudyHandler):
     """``<case>.html``."""
 
+    template = "study.html"
+
     def write(self, data: Mapping[str, Any]) -> None:
-        scan, case = data["scan"], data["scan"].study.case
+        case = data["scan"].study.case
+        write_text(self.output.staging(case) / f"{case}.html", render(self.template, **self.content(data)))
+
+    def content(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        scan = data["scan"]
         extent = scan.brain.shape * scan.frame.spacing
         step = max(1.0, extent.max() / _MOST_VOXELS_ALONG)
         size = np.maximum(np.rint(extent / step), 1).astype(int)
@@ -43,7 +49,7 @@ class ReportHandler(StudyHandler):
         overlay = _stacked(depth * 64 + 4 + doubt // 2, "PNG", compress_level=1)
         images = {name: _stacked(_grey(cubic(scan.images[name])) * brain, "JPEG", quality=80) for name in shown}
         viewer = {"size": size.tolist(), "centre": _centre(depth), "images": images, "overlay": overlay}
-        write_text(self.output.staging(case) / f"{case}.html", render("study.html", **data["result"], viewer=viewer))
+        return {**data["result"], "viewer": viewer}
 
 
 def _centre(depth: np.ndarray) -> list[int]:
@@ -59,8 +65,12 @@ def _grey(z_scores: np.ndarray) -> np.ndarray:
     return ((z_scores - low) * (255 / (high - low))).clip(0, 255).astype(np.uint8)
 
 
+def as_data_url(pixels: np.ndarray, image_format: str, **options: int) -> str:
+    stream = io.BytesIO()
+    Image.fromarray(pixels).save(stream, image_format, **options)
+    return f"data:image/{image_format.lower()};base64,{base64.b64encode(stream.getvalue()).decode()}"
+
+
 def _stacked(volume: np.ndarray, image_format: str, **options: int) -> str:
     """A uint8 volume's slices, one below the other, as a data URL."""
-    stream = io.BytesIO()
-    Image.fromarray(volume.reshape(-1, volume.shape[-1])).save(stream, image_format, **options)
-    return f"data:image/{image_format.lower()};base64,{base64.b64encode(stream.getvalue()).decode()}"
+    return as_data_url(volume.reshape(-1, volume.shape[-1]), image_format, **options)

@@ -21,12 +21,13 @@ logger = logging.getLogger(__name__)
 
 
 class StudyEvents(EventEnum):
-    """``SEGMENTED`` fires with the post-processed study as the engine's output.
+    """``SEGMENTED`` fires with the post-processed study as the engine's output, and ``WRITTEN`` after it.
 
     ``COHORT_DONE`` fires once, in the first process, when the engine has every process's results.
     """
 
     SEGMENTED = "segmented"
+    WRITTEN = "written"
     COHORT_DONE = "cohort_done"
 
 
@@ -103,6 +104,7 @@ class CohortEvaluator(Evaluator):
                 (consensus,) = self.inferer(data["image"][None].to(self.state.device), self.network)
                 self.state.output = data = self.postprocessing({**data, "pred": consensus})
                 self.fire_event(StudyEvents.SEGMENTED)
+                self.fire_event(StudyEvents.WRITTEN)
             self.results.append(data["result"])
         except Exception as error:
             if (cause := input_error_behind(error) or (error if isinstance(error, OSError) else None)) is None:

@@ -83,20 +83,19 @@ class Appearance:
         covariance = np.cov((samples - means).reshape(-1, means.shape[1]).T)
         return cls(means, np.linalg.inv((1 - shrinkage) * covariance + shrinkage * np.diag(np.diag(covariance))))
 
+    def reading(self, features: Features, names: dict[str, str]) -> Reading:
+        offsets = np.array(
+            [vector - self.means[PAIRS.index((names[a], names[b]))] for (a, b), vector in features.items()]
+        )
+        distance = float(((offsets @ self.precision) * offsets).sum(axis=1).mean())
+        return Reading(names, distance / 2, distance / self.means.shape[1])
+
     def readings(self, features: Features) -> tuple[Reading, Reading]:
         """The images as they are named, and the likeliest other way to name them."""
-        distance = {}
-        for images, vector in features.items():
-            offsets = vector - self.means
-            distance[images] = dict(zip(PAIRS, ((offsets @ self.precision) * offsets).sum(axis=1), strict=True))
-        given = list(dict.fromkeys(first for first, _ in features))
-        readings = []
-        for order in itertools.permutations(SEQUENCES, len(given)):
-            names = dict(zip(given, order, strict=True))
-            mean = float(np.mean([distance[a, b][names[a], names[b]] for a, b in features]))
-            readings.append(Reading(names, mean / 2, mean / self.means.shape[1]))
-        (named,) = (reading for reading in readings if list(reading.names.values()) == given)
-        return named, min((reading for reading in readings if reading is not named), key=lambda reading: reading.cost)
+        given = tuple(dict.fromkeys(first for first, _ in features))
+        orders = itertools.permutations(SEQUENCES, len(given))
+        readings = {order: self.reading(features, dict(zip(given, order, strict=True))) for order in orders}
+        return readings.pop(given), min(readings.values(), key=lambda reading: reading.cost)
 
 
 @functools.cache

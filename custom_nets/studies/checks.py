@@ -1,7 +1,7 @@
 """Whether a scan is plausible: each check refuses only when sure, and otherwise marks the study for review."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +10,7 @@ from custom_nets.studies.alignment import gain_from_moving, outline_overlap
 from custom_nets.studies.appearance import Appearance, Features, pair_features, shipped_appearance, sparse_box
 from custom_nets.studies.scan import Scan
 from custom_nets.studies.sequences import SEQUENCES
+from custom_nets.studies.study import Study
 
 # bundle/docs/checks.md has how often real studies cross these limits.
 SMALL_BRAIN_ML, LARGE_BRAIN_ML, HEAD_ML = 700, 2100, 2600
@@ -31,12 +32,16 @@ def checked(scan: Scan, skip: bool = False) -> Scan:
     findings = physical_findings(scan)
     if len(scan.images) > 1 and not any(finding.sure for finding in findings):
         findings += naming(pair_features(scan), shipped_appearance())
+    return replace(scan, doubts=[*scan.doubts, *as_doubts(findings, scan.study, skip)])
+
+
+def as_doubts(findings: Sequence[Finding], study: Study, skip: bool) -> list[str]:
+    """Raises at a sure finding, unless the user has chosen to ``skip``."""
     for finding in findings:
         if finding.sure and not skip:
-            files = " and ".join(dict.fromkeys(str(source.path.parent) for source in scan.study.images.values()))
-            raise scan.study.error(f"in {files}, {finding.text}; {finding.remedy}, or overrule this by --skip_checks")
-    doubts = [f"{each.text} (overruled by --skip_checks)" if each.sure else each.text for each in findings]
-    return replace(scan, doubts=[*scan.doubts, *doubts])
+            places = " and ".join(dict.fromkeys(source.place for source in study.images.values()))
+            raise study.error(f"in {places}, {finding.text}; {finding.remedy}, or overrule this by --skip_checks")
+    return [f"{each.text} (overruled by --skip_checks)" if each.sure else each.text for each in findings]
 
 
 def physical_findings(scan: Scan) -> list[Finding]:
@@ -48,7 +53,7 @@ def _brain_size(scan: Scan) -> Iterator[Finding]:
     name, volume = max(scan.foreground_ml.items(), key=lambda item: item[1])
     if volume > LARGE_BRAIN_ML:
         text = f"{name} has {volume:.0f} mL of foreground, so it seems to hold the skull or a noisy background"
-        yield Finding(text, "set everything outside the brain to zero", sure=volume > HEAD_ML)
+        yield Finding(text, "set everything outside the brain to zero, or segment with --raw", sure=volume > HEAD_ML)
     elif volume < SMALL_BRAIN_ML:
         yield Finding(f"the brain measures only {volume:.0f} mL", "check the header's spacing")
 
@@ -58,18 +63,18 @@ def _repeats(scan: Scan) -> Iterator[Finding]:
     values = {name: image[box][scan.brain[box]] for name, image in scan.images.items()}
     for first, second in itertools.combinations(values, 2):
         if np.corrcoef(values[first], values[second])[0, 1] > SAME_IMAGE_CORRELATION:
-            files = " and ".join(scan.study.images[name].path.name for name in (first, second))
+            files = " and ".join(scan.study.images[name].name for name in (first, second))
             yield Finding(f"{first} and {second} are the same image ({files})", "find the right file", sure=True)
 
 
 def _alignment(scan: Scan) -> Iterator[Finding]:
-    fixed = "T1c" if "T1c" in scan.images else next(iter(scan.images))
+    fixed = scan.study.reference
     for moving in (name for name in scan.images if name != fixed):
         overlap = outline_overlap(scan, fixed, moving)
         if overlap < DOUBTFUL_OUTLINE or gain_from_moving(scan, fixed, moving) > MISALIGNED_GAIN:
             outlines = f" (their brains overlap by {overlap:.0%})" if overlap < DOUBTFUL_OUTLINE else ""
             text = f"{moving} seems out of register with {fixed}{outlines}"
-            yield Finding(text, "register the sequences to each other", sure=overlap < WRONG_OUTLINE)
+            yield Finding(text, "register the sequences to each other, as --raw does", sure=overlap < WRONG_OUTLINE)
 
 
 def naming(features: Features, appearance: Appearance) -> Iterator[Finding]:

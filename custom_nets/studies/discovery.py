@@ -34,13 +34,22 @@ def find_studies(
         channel_order: the sequences in numbered files or a 4D file, where there is no dataset.json.
         files: the file of each sequence, in place of ``dataset_dir``.
     """
-    wanted = SEQUENCES if sequences is None else parse_sequences(sequences, "--sequences")
+    wanted = wanted_sequences(sequences)
     order = None if channel_order is None else parse_sequences(channel_order, "--channel_order")
     named = {name: user_path(path, f"--{name.lower()}") for name, path in (files or {}).items() if path is not None}
     if named and dataset_dir is not None:
         raise InputError("give either a folder of studies or one file for each sequence, not both")
     studies = [_named_study(named)] if named else _studies_at(user_path(dataset_dir, "--dataset_dir"), order)
     return [_restricted(study, wanted) for study in studies]
+
+
+def wanted_sequences(option: str | Iterable[str] | None) -> tuple[str, ...]:
+    return SEQUENCES if option is None else parse_sequences(option, "--sequences")
+
+
+def refuse_shared_names(studies: Iterable[Study], case_list: Path) -> None:
+    if twice := _shared_names(studies):
+        raise InputError(f"{case_list} lists {min(twice)!r} twice; give each case its own name")
 
 
 def served_study(path: Path) -> Study:
@@ -53,15 +62,16 @@ def _studies_at(root: Path, order: tuple[str, ...] | None) -> list[Study]:
         studies = with_unique_names(search_folders(root, order))
     elif not root.exists():
         raise InputError(f"{root} does not exist; give a folder of studies or a CSV list")
+    elif root.suffix.lower() == ".zip":
+        raise NoStudies(f"{root} is an archive; unpack it, or if it holds DICOM add --raw")
     elif IMAGE_SUFFIX.search(root.name):
         studies = [stacked_study(root, order)]
     else:
         studies = read_case_list(root, order)
-        if twice := _shared_names(studies):
-            raise InputError(f"{root} lists {min(twice)!r} twice; give each case its own name")
+        refuse_shared_names(studies, root)
     if not studies:
         expected = "<case>_t1, _t1c, _t2 and _flair, ending in .nii.gz, .nii, .mha or .nrrd"
-        raise NoStudies(f"no studies in {root}; name each study's files {expected}")
+        raise NoStudies(f"no studies in {root}; name each study's files {expected}, or for DICOM add --raw")
     return studies
 
 

@@ -24,12 +24,12 @@ def bounding_box(mask: np.ndarray, margin: int | np.ndarray = 0) -> Box:
     )
 
 
-def regridded(voxels: np.ndarray, source: Grid, target: Grid, order: int) -> np.ndarray:
+def regridded(voxels: np.ndarray, source: Grid, target: Grid, order: int, mode: str = "grid-constant") -> np.ndarray:
     """(x, y, z) on another grid of the same world space; exact where the two differ only in axis order."""
     if (moved := reordered(voxels, source, target)) is not None:
         return moved
     to_source = np.linalg.inv(source.affine) @ target.affine
-    return ndimage.affine_transform(voxels, to_source, output_shape=target.shape, order=order, mode="grid-constant")
+    return ndimage.affine_transform(voxels, to_source, output_shape=target.shape, order=order, mode=mode)
 
 
 def reordered(voxels: np.ndarray, source: Grid, target: Grid) -> np.ndarray | None:

@@ -16,6 +16,7 @@ from nibabel.spatialimages import HeaderDataError
 from custom_nets.errors import InputError, first_line
 from custom_nets.files import replacing
 
+LPS_TO_RAS = np.diag([-1.0, -1, 1, 1])
 MAX_VOXELS = 160_000_000
 SPACING_LIMITS_MM = (0.1, 12.0)
 _MILLIMETRES_PER_UNIT_CODE = {1: 1000.0, 3: 0.001}
@@ -86,19 +87,23 @@ def read_image(path: Path) -> tuple[np.ndarray, Grid]:
             limit = f"4 volumes of {MAX_VOXELS:,} voxels"
             raise InputError(f"{path} claims {'x'.join(map(str, shape))} voxels, and the limit is {limit}; crop it")
         voxels, grid = _read_nifti(path, opened, size) if _is_nifti(path) else _read_itk(opened, size)
-        spacing, degenerate = grid.spacing, not abs(np.linalg.det(grid.affine)) > 0.1 * grid.spacing.prod()
+        affine = grid.affine
         grid.doubt()  # Decodes the qform, which can be invalid too.
     except _UNREADABLE as error:
         raise InputError(_why_unreadable(path, error)) from error
     if voxels.dtype.kind not in "iuf":
         raise InputError(f"{path} holds {voxels.dtype} voxels; save it with one real number for each voxel")
-    low, high = SPACING_LIMITS_MM
-    if degenerate or not (low <= spacing.min() and spacing.max() <= high):
-        found = " x ".join(f"{step:.3g}" for step in spacing)
-        raise InputError(f"{path} has voxels of {found} mm, not a grid of {low} to {high} mm; correct its header")
+    check_grid(affine, path)
     if volumes_first:
         return voxels.reshape(volumes, *size), grid
     return np.moveaxis(voxels.reshape(*size, volumes), -1, 0), grid
+
+
+def check_grid(affine: np.ndarray, source: object) -> None:
+    spacing, (low, high) = np.linalg.norm(affine[:3, :3], axis=0), SPACING_LIMITS_MM
+    if not (low <= spacing.min() <= spacing.max() <= high and abs(np.linalg.det(affine)) > 0.1 * spacing.prod()):
+        found = " x ".join(f"{step:.3g}" for step in spacing)
+        raise InputError(f"{source} has voxels of {found} mm, not a grid of {low} to {high} mm; correct its header")
 
 
 def write_image(path: Path, voxels: np.ndarray, grid: Grid) -> None:
@@ -164,7 +169,7 @@ def _read_itk(reader: Any, size: tuple[int, ...]) -> tuple[np.ndarray, Grid]:
         voxels = np.moveaxis(voxels, 0, -1)
     axes = np.reshape(image.GetDirection(), (image.GetDimension(), -1)) * image.GetSpacing()
     in_lps = nib.affines.from_matvec(axes[:3, :3], image.GetOrigin()[:3])
-    return voxels, Grid.from_affine(size, np.diag([-1, -1, 1, 1]) @ in_lps)
+    return voxels, Grid.from_affine(size, LPS_TO_RAS @ in_lps)
 
 
 def _why_unreadable(path: Path, error: Exception) -> str:

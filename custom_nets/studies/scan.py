@@ -46,13 +46,9 @@ def read_scan(study: Study) -> Scan:
 def aligned_volumes(study: Study) -> tuple[dict[str, tuple[np.ndarray, np.ndarray]], Grid, list[str]]:
     """Each sequence's own intensities and its foreground on the study's grid; that grid; and doubts about headers."""
     files = {path: read_image(path) for path in dict.fromkeys(source.path for source in study.images.values())}
-    grid = files[_reference(study).path][1]
+    grid = files[study.images[study.reference].path][1]
     doubts = [f"{path.name}: {doubt}" for path, (_, own_grid) in files.items() if (doubt := own_grid.doubt())]
     return {name: _on_grid(source, files, grid) for name, source in study.images.items()}, grid, doubts
-
-
-def _reference(study: Study) -> Source:
-    return study.images.get("T1c") or next(iter(study.images.values()))
 
 
 def _read(study: Study) -> Scan:
@@ -64,15 +60,14 @@ def _read(study: Study) -> Scan:
     extent, (low, high) = frame.spacing * brain.shape, EXTENT_LIMITS_MM
     if extent.min() < low or extent.max() > high:
         found = " x ".join(f"{length:.0f}" for length in extent)
-        raise InputError(
-            f"the brain in {_reference(study)} spans {found} mm, not {low} to {high}; check its header's spacing"
-        )
+        source = study.images[study.reference]
+        raise InputError(f"the brain in {source} spans {found} mm, not {low} to {high}; check its header's spacing")
 
     foregrounds = {name: np.ascontiguousarray(frame.crop(mask)) for name, (_, mask) in volumes.items()}
     return Scan(
         study,
         frame,
-        {n: _z_scored(frame.crop(v), foregrounds[n], brain, study.images[n]) for n, (v, _) in volumes.items()},
+        {n: z_scored(frame.crop(v), foregrounds[n], brain, study.images[n]) for n, (v, _) in volumes.items()},
         brain,
         foregrounds,
         {name: np.count_nonzero(mask) * frame.voxel_mm3 / 1000 for name, (_, mask) in volumes.items()},
@@ -83,11 +78,7 @@ def _read(study: Study) -> Scan:
 def _on_grid(source: Source, files: dict[Path, tuple[np.ndarray, Grid]], grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     """One sequence and its foreground."""
     volumes, own_grid = files[source.path]
-    if source.volume is None and len(volumes) > 1:
-        raise InputError(f"{source} holds {len(volumes)} volumes where one sequence was expected; split it")
-    if (source.volume or 0) >= len(volumes):
-        raise InputError(f"{source.path} holds {len(volumes)} volumes, too few for its sequences; check the file")
-    voxels = volumes[source.volume or 0]
+    voxels = one_volume(source, volumes)
     foreground = foreground_of(voxels, source)
     if (moved := reordered(voxels, own_grid, grid)) is not None:
         return moved, regridded(foreground, own_grid, grid, order=0)
@@ -95,6 +86,15 @@ def _on_grid(source: Source, files: dict[Path, tuple[np.ndarray, Grid]], grid: G
     share = regridded(foreground.astype(np.float32), own_grid, grid, order=1)
     mixed = regridded(np.where(foreground, voxels, 0).astype(np.float32), own_grid, grid, order=1)
     return mixed / np.maximum(share, 0.5), share >= 0.5
+
+
+def one_volume(source: Source, volumes: np.ndarray) -> np.ndarray:
+    """The source's own among its file's ``volumes``."""
+    if source.volume is None and len(volumes) > 1:
+        raise InputError(f"{source} holds {len(volumes)} volumes where one sequence was expected; split it")
+    if (source.volume or 0) >= len(volumes):
+        raise InputError(f"{source.path} holds {len(volumes)} volumes, too few for its sequences; check the file")
+    return volumes[source.volume or 0]
 
 
 def foreground_of(voxels: np.ndarray, source: Source) -> np.ndarray:
@@ -109,7 +109,8 @@ def foreground_of(voxels: np.ndarray, source: Source) -> np.ndarray:
     return foreground
 
 
-def _z_scored(voxels: np.ndarray, foreground: np.ndarray, brain: np.ndarray, source: Source) -> np.ndarray:
+def z_scored(voxels: np.ndarray, foreground: np.ndarray, brain: np.ndarray, source: Source) -> np.ndarray:
+    """float32, with mean 0 and deviation 1 in the ``brain``, and 0 outside it."""
     image, measured = np.array(voxels, np.float32, order="C"), foreground & brain
     values = image[measured]
     if values.size < 0.2 * np.count_nonzero(brain):

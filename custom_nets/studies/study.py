@@ -18,6 +18,14 @@ class Source:
     def __str__(self) -> str:
         return str(self.path) if self.volume is None else f"{self.path} (volume {self.volume})"
 
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @property
+    def place(self) -> str:
+        return str(self.path.parent)
+
 
 @dataclass(frozen=True)
 class Study:
@@ -45,6 +53,11 @@ class Study:
         return InputError(f"{self.case}: {str(reason).removeprefix(f'{self.case}: ')}")
 
     @property
+    def reference(self) -> str:
+        """The sequence whose grid is the study's: T1c, or without it the first."""
+        return "T1c" if "T1c" in self.images else next(iter(self.images))
+
+    @property
     def label_file(self) -> Path:
         if not self.labels:
             raise self.error(self.problem or f"no label file; put {self.case}_seg.nii.gz beside the images")
@@ -69,3 +82,7 @@ class Study:
             name: digests[source.path] + ("" if source.volume is None else f":{source.volume}")
             for name, source in self.images.items()
         }
+
+    def inputs(self) -> dict[str, dict[str, str]]:
+        """What a result records of where it came from."""
+        return {name: {"file": str(self.images[name]), "sha256": sha} for name, sha in self.contents().items()}

@@ -30,6 +30,11 @@ def resized(volumes: Tensor, size: Sequence[int]) -> Tensor:
     return F.interpolate(batch, tuple(size), mode="trilinear")[0]
 
 
+def model_size(scan: Scan) -> list[int]:
+    """The model's grid has so many voxels over the extent of the scan's frame."""
+    return np.rint(scan.frame.spacing * scan.brain.shape / PREPROCESSING["spacing_mm"]).astype(int).tolist()
+
+
 class ReadScand(Transform):
     """Reads ``study`` as ``scan``: one grid, RAS, cropped to the brain, each sequence z-scored."""
 
@@ -52,7 +57,7 @@ class ToModelGridd(Transform):
 
     def __call__(self, data: Mapping[Hashable, Any]) -> Data:
         scan: Scan = data["scan"]
-        size = np.rint(scan.frame.spacing * scan.brain.shape / PREPROCESSING["spacing_mm"]).astype(int).tolist()
+        size = model_size(scan)
         absent = np.zeros(scan.brain.shape, np.float32)
         image = torch.from_numpy(np.stack([scan.images.get(name, absent) for name in SEQUENCES]))
         if size != list(scan.brain.shape):

@@ -47,7 +47,9 @@ class FuseSamplesd(Transform):
         lowest, highest = raw.aminmax()
         if not 0 <= lowest <= highest <= 1:
             raise scan.study.error("a member returned values that are not probabilities; check the weights")
-        calibration = stored_calibration(consensus.fitted, calibration_key(scan.images, self.sampling or "raw"))
+        calibration = (
+            stored_calibration(consensus.fitted, calibration_key(scan.images, self.sampling)) if self.sampling else None
+        )
         fused: Data = {"consensus": consensus, "calibration": calibration, "doubts": doubts(consensus, raw)}
         probabilities = calibration.probabilities(raw) if calibration else raw
         maps = {name: measure(consensus, probabilities) for name, measure in self.measures.items()}
@@ -58,6 +60,8 @@ class FuseSamplesd(Transform):
 
 class SummariseStudyd(Transform):
     """Makes ``result``: each region's volume and how far to trust it, the lesions, and any reasons for review.
+
+    Whatever an earlier step has left in the dict ``record`` goes in too.
 
     Args:
         review_below: the estimated Dice under which a region makes its study one to review.
@@ -78,6 +82,7 @@ class SummariseStudyd(Transform):
             "calibrated": data["calibration"] is not None,
             "sequences": list(scan.images),
             "samples": len(data["consensus"]),
+            **data.get("record", {}),
         }
         return {**data, "result": result}
 
@@ -115,7 +120,7 @@ def _lesions(scan: Scan, tumour: np.ndarray, probability: np.ndarray) -> list[di
         centre = [axis.mean() + a.start + b.start for axis, a, b in zip(inside.nonzero(), box, part, strict=True)]
         lesions.append(
             {
-                "volume_ml": round(np.count_nonzero(inside) * scan.frame.voxel_mm3 / 1000, 3),
+                "volume_ml": round(int(np.count_nonzero(inside)) * scan.frame.voxel_mm3 / 1000, 3),
                 "confidence": round(float(probability[box][part][inside].mean()), 3),
                 "centre_ras_mm": apply_affine(scan.frame.affine, centre).round(1).tolist(),
             }

@@ -1,0 +1,59 @@
+"""Brain extraction on a real head, and on composite heads whose real tumours touch the brain's surface.
+
+python -m benchmarks.brain_extraction CASES [--robex FOLDER]    FOLDER holds runROBEX.sh, to compare with
+
+The cases must be in RAS at 1 mm.
+"""
+
+import argparse
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.heads import HEAD, HEAD_BRAIN, padded_study, with_skull
+from custom_nets.clinical.brain import extracted
+from custom_nets.metrics.overlap import dice
+from custom_nets.studies.discovery import find_studies
+from custom_nets.studies.images import Grid, read_image, write_image
+
+
+def robex(folder: Path, head: np.ndarray) -> np.ndarray:
+    with tempfile.TemporaryDirectory() as scratch:
+        files = [Path(scratch, f"{name}.nii.gz") for name in ("head", "brain", "mask")]
+        write_image(files[0], head, Grid.from_affine(head.shape, np.eye(4)))
+        subprocess.run(["bash", folder / "runROBEX.sh", *files], check=True, capture_output=True)
+        return read_image(files[2])[0][0] > 0
+
+
+def heads(cases: str) -> Iterator[tuple[str, np.ndarray, np.ndarray, np.ndarray | None]]:
+    """Each one's name, its T1-weighted image, its brain and its tumour."""
+    yield "real head", read_image(HEAD)[0][0].astype(np.float32), read_image(HEAD_BRAIN)[0][0] > 0, None
+    for study in find_studies(cases):
+        images, brain, labels = padded_study(study)
+        yield study.case, with_skull({"T1c": images["T1c"]}, brain)["T1c"], brain, labels > 0
+
+
+def main(cases: str, robex_folder: Path | None) -> None:
+    tools: dict[str, Callable] = {"deepbet": extracted} | (
+        {"ROBEX": partial(robex, robex_folder)} if robex_folder else {}
+    )
+    for name, head, brain, tumour in heads(cases):
+        for tool, extract in tools.items():
+            started, found = time.perf_counter(), extract(head)
+            kept = "" if tumour is None else f", {found[tumour].mean():.1%} of the tumour kept"
+            print(
+                f"{name}, {tool}: Dice {dice(found, brain):.3f}{kept}, {time.perf_counter() - started:.0f} s",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases")
+    parser.add_argument("--robex", type=Path, dest="robex_folder")
+    main(**vars(parser.parse_args()))

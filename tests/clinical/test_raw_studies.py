@@ -1,0 +1,161 @@
+"""Whole raw studies: a real head, and real brains in thick, moved slices."""
+
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pydicom
+import pytest
+from nibabel.affines import apply_affine, from_matvec
+
+from benchmarks.dicom_studies import PROTOCOL, random_motion, slab, sliced, write_series
+from benchmarks.heads import HEAD, HEAD_BRAIN
+from custom_nets import InputError
+from custom_nets.clinical.brain import extracted, shape_findings
+from custom_nets.metrics.overlap import dice
+from custom_nets.studies.discovery import find_studies
+from custom_nets.studies.images import Grid, read_image, write_image
+from tests.support import BRATS, ORIGINALS, ROOT, bundle_command, load, needs_real_data, run, summary_of
+
+needs_a_head = pytest.mark.skipif(not HEAD.exists(), reason="mricron-data is not installed")
+SHAPE, SPACING = (96, 112, 23), (1.8, 1.8, 6.5)
+
+
+class Scanned:
+    """A real study, each sequence but T1c moved, in thick oblique slices."""
+
+    def __init__(self, case):
+        (study,) = find_studies(ORIGINALS / case)
+        (labels,), grid = read_image(study.label_file)
+        images = {name: read_image(source.path)[0][0] for name, source in study.images.items()}
+        self.points = apply_affine(grid.affine, np.argwhere(images["T1c"])[::1000])
+        centre, random = self.points.mean(0), np.random.default_rng(0)
+        self.affine = slab(centre, SHAPE, SPACING, tilt=8)
+        self.motions = {name: random_motion(random, centre, 10, 10) for name in images} | {"T1c": np.eye(4)}
+
+        def cut(volume, name):
+            return sliced(volume, self.motions[name] @ grid.affine, self.affine, SHAPE)
+
+        self.voxels = {name: cut(image, name) for name, image in images.items()}
+        self.tumour = {name: cut(labels > 0, name) >= 0.5 for name in ("T1c", "FLAIR")}
+
+    def write(self, folder, **tags):
+        for name, voxels in self.voxels.items():
+            write_series(folder, voxels, self.affine, PROTOCOL[name] | tags.get(name, {}))
+        return folder
+
+    def brain_mask(self, path, shift_mm=0):
+        grid = Grid.from_affine(SHAPE, from_matvec(np.eye(3), [shift_mm, 0, 0]) @ self.affine)
+        write_image(path, (self.voxels["T1c"] > self.voxels["T1c"].mean()).astype(np.uint8), grid)
+        return path
+
+
+@pytest.fixture(scope="module")
+def scanned():
+    return Scanned(BRATS[0])
+
+
+@needs_real_data
+def test_from_a_zip_to_a_seg_without_the_patients_name(scanned, tmp_path):
+    """Nothing in the tags tells the contrast, and the series' order misleads."""
+    named = tmp_path / "Phantomname_19010203"
+    scanned.write(
+        named, T1={"SeriesNumber": 9}, T1c={"ContrastBolusAgent": None}, T2={"SeriesDescription": "t2 Phantomname"}
+    )
+    archive, out = shutil.make_archive(named, "zip", named), tmp_path / "out"
+    done = run(
+        [Path(sys.executable).with_name("gliomaseg"), "segment", archive, "--raw", "--also_on", "FLAIR", "-o", out]
+    )
+    assert done.returncode == 0, done.stderr
+    assert "the images show contrast in series 7" in done.stdout
+    (case,) = (path.name for path in out.iterdir() if path.is_dir())
+    for name, each in summary_of(out, case)["raw"]["sequences"].items():
+        errors = apply_affine(each["motion_ras_mm"] @ scanned.motions[name], scanned.points) - scanned.points
+        assert np.linalg.norm(errors, axis=1).mean() < 1.5
+    for name, stem in (("T1c", case), ("FLAIR", f"{case}_on_FLAIR")):
+        (labels,), grid = read_image(out / case / f"{stem}.nii.gz")
+        np.testing.assert_allclose(grid.affine, scanned.affine, atol=2e-3)
+        assert dice(labels > 0, scanned.tumour[name]) > 0.8
+        assert load(out / case / f"{stem}_unc_whole.nii.gz").shape == SHAPE
+        assert pydicom.dcmread(out / case / f"{stem}.dcm").pixel_array.sum() == np.count_nonzero(labels)
+    assert (out / case / f"{case}.html").read_text().count('class="strip"') == 4
+    texts = [
+        re.sub(r'data:image[^"]*', "", path.read_text())
+        for path in out.rglob("*")
+        if path.suffix in (".json", ".html", ".csv")
+    ]
+    assert not re.search(
+        "phantomname|19010203", " ".join([done.stdout, done.stderr, *texts, *map(str, out.rglob("*"))]), re.I
+    )
+
+
+@needs_real_data
+def test_image_files_and_ones_own_mask_through_the_overlay(scanned, segment, tiny_run, tmp_path):
+    for name in ("T1c", "FLAIR"):
+        write_image(
+            tmp_path / "cases" / f"a_{name}.nii.gz", scanned.voxels[name], Grid.from_affine(SHAPE, scanned.affine)
+        )
+    options = {
+        "brain_mask": scanned.brain_mask(tmp_path / "mask.nii.gz"),
+        "sequences": "T1c,FLAIR",
+        "weights": tiny_run,
+    }
+    done = run(
+        bundle_command(
+            "inference", ["inference", "raw"], dataset_dir=tmp_path / "cases", output_dir=tmp_path / "out", **options
+        )
+    )
+    assert done.returncode == 0, done.stderr
+    first = summary_of(tmp_path / "out", "a")
+    assert first["raw"]["brain"]["source"] == "given"
+    assert 5 < first["raw"]["sequences"]["FLAIR"]["shift_mm"] < 11
+    assert segment(tmp_path / "cases", raw=True, **options) == [first]
+    scanned.brain_mask(options["brain_mask"], shift_mm=60)
+    with pytest.raises(InputError, match="does not lie on the head"):
+        segment(tmp_path / "cases", raw=True, **options)
+
+
+@needs_real_data
+def test_another_persons_sequence_is_an_error_and_no_result(scanned, segment, tmp_path):
+    write_series(tmp_path / "dicom", scanned.voxels["T1c"], scanned.affine, PROTOCOL["T1c"])
+    write_series(tmp_path / "dicom", Scanned(BRATS[1]).voxels["FLAIR"], scanned.affine, PROTOCOL["FLAIR"])
+    with pytest.raises(InputError, match="FLAIR could not be registered to T1c"):
+        segment(
+            tmp_path / "dicom", raw=True, sequences="T1c,FLAIR", brain_mask=scanned.brain_mask(tmp_path / "m.nii.gz")
+        )
+    assert not list(tmp_path.glob("out/*/*"))
+
+
+@needs_a_head
+def test_a_real_heads_brain_with_synthetic_tumours_at_its_surface():
+    head, brain = load(HEAD).astype(np.float32), load(HEAD_BRAIN) > 0
+    axes, usual = np.indices(head.shape, sparse=True), np.median(head[brain])
+    tumours = [
+        brain & (sum((axis - at) ** 2 for axis, at in zip(axes, (x, 90, 95), strict=True)) < 22**2) for x in (32, 148)
+    ]
+    head[tumours[0]], head[tumours[1]] = 2 * usual, 0.3 * usual
+    found = extracted(head)
+    assert dice(found, brain) >= 0.93
+    assert min(found[tumour].mean() for tumour in tumours) > 0.99
+    assert not list(shape_findings(found, np.ones_like(found)))
+    everything = np.ones_like(found)
+    for wrong in (head > 20, found & (axes[2] > 100), found & (abs(axes[0] - 90) > 18)):
+        assert any(finding.sure for finding in shape_findings(wrong, everything))
+
+
+def test_noise_is_no_head(four_series, segment, tmp_path):
+    with pytest.raises(InputError, match=r"no brain was found|brain mask measures"):
+        segment(four_series, raw=True)
+    assert not list(tmp_path.glob("out/*/*"))
+
+
+def test_dicom_without_the_flag_names_it(four_series, segment):
+    with pytest.raises(InputError, match="for DICOM add --raw"):
+        segment(four_series)
+
+
+def test_nothing_else_imports_the_extra():
+    sources = [path for path in (ROOT / "custom_nets").rglob("*.py") if "clinical" not in path.parts]
+    assert not [path for path in sources if re.search(r"import.*clinical|clinical.* import", path.read_text())]

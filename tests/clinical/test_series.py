@@ -1,0 +1,160 @@
+"""A series' voxels and geometry in, and a DICOM SEG out."""
+
+import shutil
+
+import highdicom as hd
+import numpy as np
+import pydicom
+import pytest
+import SimpleITK as sitk
+from nibabel.affines import apply_affine
+
+from custom_nets import InputError
+from custom_nets.clinical.seg import write_seg
+from custom_nets.clinical.series import find_series
+from custom_nets.clinical.volumes import read_volume
+from custom_nets.studies.frame import reordered
+from custom_nets.studies.images import LPS_TO_RAS, read_image
+from tests.support import run
+
+
+def only_volume(folder):
+    (series,) = find_series(folder)
+    return read_volume(series)
+
+
+def rewrite(paths, change):
+    for path in paths:
+        dataset = pydicom.dcmread(path)
+        change(dataset)
+        dataset.save_as(path)
+
+
+def test_voxels_lie_where_a_second_library_puts_them(add_series, tmp_path):
+    _, voxels, affine = add_series("T2", RescaleSlope=2, RescaleIntercept=-5)
+    volume = only_volume(tmp_path)
+    np.testing.assert_array_equal(volume.voxels, voxels * 2 - 5)
+    np.testing.assert_allclose(volume.grid.affine, affine, atol=2e-3)
+    sitk.WriteImage(
+        sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(tmp_path / "dicom")), tmp_path / "itk.mha"
+    )
+    (theirs,), grid = read_image(tmp_path / "itk.mha")
+    np.testing.assert_array_equal(reordered(theirs, grid, volume.grid), volume.voxels)
+
+
+@pytest.mark.parametrize("syntax", [pydicom.uid.RLELossless, pydicom.uid.JPEGLSLossless])
+def test_compressed_pixels(add_series, tmp_path, syntax):
+    paths, voxels, _ = add_series("T2", shape=(32, 32, 10))
+    rewrite(paths, lambda dataset: dataset.compress(syntax))
+    np.testing.assert_array_equal(only_volume(tmp_path).voxels, voxels)
+
+
+def test_lossless_jpeg_as_archives_store_it(add_series, tmp_path):
+    paths, voxels, _ = add_series("T2", shape=(32, 32, 10))
+    import gdcm
+
+    for path in paths:
+        reader, change, writer = gdcm.ImageReader(), gdcm.ImageChangeTransferSyntax(), gdcm.ImageWriter()
+        reader.SetFileName(str(path))
+        assert reader.Read()
+        change.SetTransferSyntax(gdcm.TransferSyntax(gdcm.TransferSyntax.JPEGLosslessProcess14_1))
+        change.SetInput(reader.GetImage())
+        assert change.Change()
+        writer.SetFileName(str(path))
+        writer.SetFile(reader.GetFile())
+        writer.SetImage(change.GetOutput())
+        assert writer.Write()
+    assert pydicom.dcmread(paths[0]).file_meta.TransferSyntaxUID == pydicom.uid.JPEGLosslessSV1
+    np.testing.assert_array_equal(only_volume(tmp_path).voxels, voxels)
+
+
+def test_old_files_without_a_preamble(add_series, tmp_path):
+    paths, voxels, _ = add_series("T2")
+    for path in paths:
+        bare = pydicom.Dataset(pydicom.dcmread(path))
+        bare.save_as(path, implicit_vr=True)
+        assert b"DICM" not in path.read_bytes()
+    np.testing.assert_array_equal(only_volume(tmp_path).voxels, voxels)
+
+
+def as_one_enhanced_file(paths):
+    merged = hd.legacy.LegacyConvertedEnhancedMRImage(
+        [pydicom.dcmread(path) for path in paths], hd.UID(), 3, hd.UID(), 1
+    )
+    for path in paths:
+        path.unlink()
+    merged.save_as(paths[0])
+
+
+def test_an_enhanced_multi_frame_image(add_series, tmp_path):
+    paths, voxels, affine = add_series("T2")
+    as_one_enhanced_file(paths)
+    volume = only_volume(tmp_path)
+    np.testing.assert_array_equal(volume.voxels, voxels)
+    np.testing.assert_allclose(volume.grid.affine, affine, atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda paths: paths[1].unlink(), "unevenly spaced"),
+        (lambda paths: paths[5].unlink(), "unevenly spaced"),
+        (lambda paths: paths[5].write_bytes(paths[5].read_bytes()[:-40]), "pixels of series 3 are damaged"),
+        (
+            lambda paths: rewrite(paths[:1], lambda each: setattr(each, "PixelSpacing", [2, 2])),
+            "differ in PixelSpacing",
+        ),
+        (lambda paths: rewrite(paths, lambda each: setattr(each, "ImagePositionPatient", [0, 0, 0])), "not one stack"),
+        (lambda paths: rewrite(paths, lambda each: each.update({"Rows": 60000, "Columns": 60000})), "the limit is"),
+    ],
+)
+def test_a_damaged_series_is_refused(add_series, tmp_path, damage, message):
+    damage(add_series("T2")[0])
+    with pytest.raises(InputError, match=message):
+        only_volume(tmp_path)
+
+
+ANONYMISED = dict.fromkeys(
+    ("PatientName", "PatientBirthDate", "StudyDate", "StudyID", "FrameOfReferenceUID", "SliceThickness")
+)
+
+
+@pytest.fixture(params=["classic", "anonymised", "enhanced"])
+def written(request, add_series, tmp_path):
+    paths, voxels, affine = add_series(
+        "T1c", shape=(13, 9, 12), **(ANONYMISED if request.param == "anonymised" else {})
+    )
+    if request.param == "enhanced":
+        as_one_enhanced_file(paths)
+    (series,), depth = find_series(tmp_path), (voxels % 4).astype(np.uint8)
+    depth[:, :, 4] = 0
+    write_seg(tmp_path / "seg.dcm", depth, series, 3, review=False)
+    return tmp_path / "seg.dcm", depth, affine, series
+
+
+def test_a_seg_has_each_voxel_in_its_place_and_names_its_source(written):
+    path, depth, affine, series = written
+    seg, restored = pydicom.dcmread(path), np.zeros_like(depth)
+    for pixels, groups in zip(seg.pixel_array, seg.PerFrameFunctionalGroupsSequence, strict=True):
+        corner = apply_affine(np.linalg.inv(affine) @ LPS_TO_RAS, groups.PlanePositionSequence[0].ImagePositionPatient)
+        index, (source,) = round(corner[2]), groups.DerivationImageSequence[0].SourceImageSequence
+        np.testing.assert_allclose(corner, [0, 0, index], atol=0.01)
+        assert source.ReferencedSOPInstanceUID == series.slices[index].text("SOPInstanceUID")
+        restored[:, :, index] += pixels.T * groups.SegmentIdentificationSequence[0].ReferencedSegmentNumber
+    np.testing.assert_array_equal(restored, depth)
+    codes = [segment.SegmentedPropertyTypeCodeSequence[0].CodeValue for segment in seg.SegmentSequence]
+    assert codes == ["79654002", "6574001", "C113842"]
+
+
+@pytest.mark.skipif(not shutil.which("dciodvfy"), reason="dicom3tools is not installed")
+def test_a_seg_conforms_to_the_standard(written):
+    verdict = run(["dciodvfy", written[0]]).stderr
+    assert "Segmentation" in verdict
+    assert "Error" not in verdict
+
+
+def test_a_seg_of_no_tumour(add_series, tmp_path):
+    voxels = add_series("T2")[1]
+    write_seg(tmp_path / "seg.dcm", np.zeros(voxels.shape, np.uint8), find_series(tmp_path)[0], 2, review=True)
+    seg = pydicom.dcmread(tmp_path / "seg.dcm")
+    assert (seg.pixel_array.any(), len(seg.SegmentSequence), seg.SeriesDescription[-6:]) == (False, 2, "REVIEW")
