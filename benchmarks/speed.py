@@ -25,13 +25,25 @@ from custom_nets.handlers.images import StudyHandler
 from custom_nets.metrics.overlap import dice
 from custom_nets.networks import load_ensemble
 from custom_nets.studies.discovery import find_studies
+from custom_nets.studies.study import Study
 from custom_nets.uncertainty.entropy import as_percent
+
+MODULE = (sys.executable, "-m")
+
+
+def linked(studies: list[Study], folder: Path) -> Path:
+    """A new folder with these studies alone."""
+    folder.mkdir()
+    for study in studies:
+        for path in (*(source.path for source in study.images.values()), *study.labels):
+            (folder / path.name).symlink_to(path)
+    return folder
 
 
 def process(*arguments: object) -> tuple[list[float], float, float]:
     """Seconds until each time that the process prints, seconds in all, and its peak memory in GB."""
     start = time.time()
-    command = [sys.executable, "-m", *map(str, arguments)]
+    command = list(map(str, arguments))
     child = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
     lines = list(child.stdout or ())
     _, status, usage = os.wait4(child.pid, 0)
@@ -45,16 +57,23 @@ def side_by_side(cases: Path, weights: list[str] | None, scratch: Path) -> None:
     """The peers take the first two studies. We take the first alone, and then all."""
     studies = find_studies(cases)
     for count in (1, 2):
-        (scratch / str(count)).mkdir()
-        for source in (source for study in studies[:count] for source in study.images.values()):
-            (scratch / str(count) / source.path.name).symlink_to(source.path)
-    ours = ["monai.bundle", "run", "inference", "--config_file", CONFIGS / "inference.json", "--weights", weights]
+        linked(studies[:count], scratch / str(count))
+    ours = [
+        *MODULE,
+        "monai.bundle",
+        "run",
+        "inference",
+        "--config_file",
+        CONFIGS / "inference.json",
+        "--weights",
+        weights,
+    ]
     _, one, _ = process(*ours, "--dataset_dir", scratch / "1", "--output_dir", scratch / "one")
     _, every, memory = process(*ours, "--dataset_dir", cases, "--output_dir", scratch / "all")
     further = (every - one) / (len(studies) - 1)
     print(f"ours:   one study {one:.1f} s, each further {further:.1f} s of {len(studies)}, {memory:.2f} GB")
     for peer in ("zoo", "nnunet"):
-        (first, second), _, memory = process("benchmarks.peers", peer, scratch / "2", scratch / peer)
+        (first, second), _, memory = process(*MODULE, "benchmarks.peers", peer, scratch / "2", scratch / peer)
         print(f"{peer}: one study {first:.1f} s ({first / one:.1f}x), ", end="")
         print(f"each further {second - first:.1f} s ({(second - first) / further:.1f}x), {memory:.2f} GB", flush=True)
 

@@ -1,7 +1,10 @@
 """Which series is which sequence. Where the tags leave a choice, it is the user's."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from custom_nets.clinical.series import Series
 from custom_nets.clinical.weighting import described_contrast, is_anatomical, is_derived, names_an_agent, weighting
@@ -14,7 +17,8 @@ class Choice:
     """``contrast_unknown`` means that only the images can tell whether T1 and T1c are the right way round."""
 
     series: Mapping[str, Series]
-    contrast_unknown: bool = False
+    contrast_unknown: bool
+    doubts: tuple[str, ...]
 
 
 def parse_series_option(text: object) -> dict[str, str]:
@@ -52,15 +56,31 @@ def choose(found: Sequence[Series], wanted: Sequence[str], labels: Mapping[str, 
             f"name it by --series {missing[0]}=NUMBER{without}"
         )
     if unknown_order and len({"T1", "T1c"} & set(wanted)) == 1:
-        raise contrast_error(fits["T1"][0], fits["T1c"][0])
-    return Choice({name: fits[name][0] for name in SEQUENCES if name in wanted}, unknown_order and "T1" in wanted)
+        raise contrast_error({name: fits[name][0] for name in ("T1", "T1c")})
+    chosen = {name: fits[name][0] for name in SEQUENCES if name in wanted}
+    unknown_order &= "T1" in wanted
+    return Choice(chosen, unknown_order, tuple(_doubts(chosen, named)))
+
+
+def _doubts(chosen: Mapping[str, Series], named: Mapping[str, Series]) -> Iterator[str]:
+    if len({series.first.text("StudyInstanceUID") for series in chosen.values()}) > 1:
+        yield "the series have different study UIDs, so they may be of different visits"
+    for series in (each for each in chosen.values() if each.lost_files):
+        yield f"{series.name} has a file that gives no slice, so it may be incomplete"
+    plain, enhanced = chosen.get("T1"), chosen.get("T1c")
+    unsure = (
+        plain and enhanced and "T1" not in named and described_contrast(plain) is None and not names_an_agent(enhanced)
+    )
+    if unsure and chosen["T1"].number > chosen["T1c"].number:
+        yield f"{chosen['T1'].name}, taken as T1, comes after T1c and may have contrast too"
 
 
 def listed(series: Iterable[Series], separator: str = ", ") -> str:
     return separator.join(each.summary for each in series)
 
 
-def contrast_error(first: Series, second: Series) -> InputError:
+def contrast_error(guess: Mapping[str, Any]) -> InputError:
+    first, second = guess["T1"], guess["T1c"]
     return InputError(
         f"it is unclear which of {listed([first, second], ' and ')} has contrast agent; "
         f"say so, as in --series T1={first.label},T1c={second.label}"
@@ -68,35 +88,33 @@ def contrast_error(first: Series, second: Series) -> InputError:
 
 
 def _one_examination(found: Sequence[Series], named: Iterable[Series]) -> list[Series]:
-    """The series of the only patient and date, or of those that the ``named`` series have."""
+    """The series of the only examination, or of the one that the ``named`` series are from."""
+    examinations: dict[tuple, list[Series]] = defaultdict(list)
+    for series in found:
+        examinations[series.examination].append(series)
     patients = sorted({series.patient for series in found})
-    examinations = sorted({(series.patient, series.date) for series in list(named) or found})
-    if len(examinations) > 1:
+    chosen = [examinations[key] for key in sorted({series.examination for series in list(named) or found})]
+    if len(chosen) > 1:
         each = "; ".join(
-            f"patient {patients.index(patient) + 1} on {date or 'no date'} has "
-            + listed(series for series in found if (series.patient, series.date) == (patient, date))
-            for patient, date in examinations
+            f"patient {patients.index(series[0].patient) + 1} on {series[0].date or 'no date'} has {listed(series)}"
+            for series in chosen
         )
-        mixed = "patients" if len({patient for patient, _ in examinations}) > 1 else "dates"
+        mixed = "patients" if len({series[0].patient for series in chosen}) > 1 else "dates"
         raise InputError(f"several {mixed} are mixed: {each}; part them, or name one examination's by --series")
-    return [series for series in found if (series.patient, series.date) == examinations[0]]
+    return chosen[0]
 
 
 def _by_contrast(t1_weighted: list[Series], named: Mapping[str, Series]) -> tuple[list[Series], list[Series], bool]:
-    """The candidates for T1, those for T1c, and whether that is a mere guess by their order."""
-    described = {series: described_contrast(series) for series in t1_weighted}
-    silent = [series for series, says in described.items() if says is None]
-    if "T1c" in named or True in described.values():
-        # Beside a series that is known to have contrast, the tag counts only if it parts the others.
-        tagged = [series for series in silent if names_an_agent(series)]
-        enhanced = tagged if len(tagged) < len(silent) or False in described.values() else []
-    elif "T1" in named or False in described.values():
-        enhanced = [series for series in silent if names_an_agent(series)] or silent
-    else:
-        enhanced = [series for series in silent if names_an_agent(series)]
-        if len(silent) == 2 and len(enhanced) != 1:
-            return silent[:1], silent[1:], True
-        if len(silent) > 2 and len(enhanced) in (0, len(silent)):
-            return silent, silent, False
-    after = [series for series in t1_weighted if described[series] or series in enhanced]
-    return [series for series in t1_weighted if series not in after], after, False
+    """The candidates for T1, those for T1c, and whether that is a mere guess by their order.
+
+    No series is taken to have contrast only because another has none.
+    """
+    known = {series: says for series in t1_weighted if (says := described_contrast(series)) is not None}
+    known |= {named[name]: name == "T1c" for name in ("T1", "T1c") if name in named}
+    silent = [series for series in t1_weighted if series not in known]
+    tag_tells = len(set(map(names_an_agent, [*known, *silent]))) > 1 or len([*known, *silent]) == 1
+    if not known and not tag_tells:
+        return (silent[:1], silent[1:], True) if len(silent) == 2 else (silent, silent, False)
+    injection = min((series.number for series, enhanced in known.items() if enhanced), default=math.inf)
+    known |= {series: names_an_agent(series) and (tag_tells or series.number > injection) for series in silent}
+    return [each for each in t1_weighted if not known[each]], [each for each in t1_weighted if known[each]], False

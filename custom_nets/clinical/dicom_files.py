@@ -69,7 +69,7 @@ def headers(root: Path) -> Iterator[tuple[DicomFile, Dataset]]:
 
 def _streams(root: Path) -> Iterator[tuple[DicomFile, IO[bytes]]]:
     for path in _files(root):
-        if path.suffix.lower() != ".zip":
+        if path.suffix.lower() != ".zip" or path.name.startswith("._"):
             with path.open("rb") as stream:
                 yield DicomFile(path), stream
             continue

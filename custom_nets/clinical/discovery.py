@@ -15,6 +15,7 @@ from custom_nets.errors import InputError
 from custom_nets.options import PathLike, user_path
 from custom_nets.studies.case_list import Row, folder_name, read_rows
 from custom_nets.studies.discovery import NoStudies, find_studies, refuse_shared_names, wanted_sequences
+from custom_nets.studies.names import IMAGE_SUFFIX
 from custom_nets.studies.study import Source, Study
 
 logger = logging.getLogger("custom_nets.results")
@@ -26,10 +27,12 @@ class RawStudy(Study):
     Attributes:
         brain_mask: the user's own, in the space of T1c.
         contrast_unknown: the tags do not tell whether T1 and T1c are the right way round.
+        doubts: about the choice of series.
     """
 
     brain_mask: Path | None = None
     contrast_unknown: bool = False
+    doubts: tuple[str, ...] = ()
 
     def inputs(self) -> dict[str, dict[str, str]]:
         series = {name: each for name, each in self.images.items() if isinstance(each, Series)}
@@ -84,6 +87,8 @@ def find_raw_studies(
     else:
         found = find_series(root) if root and not any((files or {}).values()) else []
         studies, masks = [_from_series(found, wanted, series)] if found else [], {}
+        if not found and root and root.is_file() and not IMAGE_SUFFIX.search(root.name):
+            raise InputError("that file holds no MR series in DICOM; give a folder or a zip, and unpack other archives")
     if not studies:
         try:
             plain = find_studies(dataset_dir, sequences, channel_order, files)
@@ -110,7 +115,7 @@ def _from_series(found: list[Series], wanted: tuple[str, ...], labels: str | Non
     first = next(iter(choice.series.values())).first
     examination = first.text("StudyInstanceUID") or first.text("SeriesInstanceUID")
     case = f"study-{hashlib.sha256(examination.encode()).hexdigest()[:10]}"
-    return RawStudy(case, choice.series, contrast_unknown=choice.contrast_unknown)
+    return RawStudy(case, choice.series, contrast_unknown=choice.contrast_unknown, doubts=choice.doubts)
 
 
 def _listed(row: Row, wanted: tuple[str, ...]) -> RawStudy:

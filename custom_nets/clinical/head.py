@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from nibabel.affines import from_matvec
 
+from custom_nets.clinical.choice import contrast_error
 from custom_nets.clinical.discovery import RawStudy
 from custom_nets.clinical.volumes import Volume, read_volume, rescaled_grid
 from custom_nets.studies.checks import Finding, as_doubts
@@ -38,12 +39,15 @@ class Head:
     def read(cls, study: RawStudy) -> "Head":
         if study.problem:
             raise study.error(study.problem)
+        if study.contrast_unknown and study.brain_mask:
+            # The mask is in the space of T1c, and is needed before the images could tell which that is.
+            raise contrast_error(study.images)
         volumes = {name: read_volume(source) for name, source in study.images.items()}
         grid, most = volumes[study.reference].grid, EXTENT_LIMITS_MM[1] + 100
         if (extent := (grid.spacing * grid.shape).max()) > most:
             raise study.error(f"{study.reference} spans {extent:.0f} mm, over {most}; check its header's spacing")
         doubts = [f"{name}: {doubt}" for name, volume in volumes.items() if (doubt := volume.grid.doubt())]
-        return cls(study, volumes, {name: np.eye(4) for name in volumes}, doubts=doubts)
+        return cls(study, volumes, {name: np.eye(4) for name in volumes}, doubts=[*study.doubts, *doubts])
 
     @property
     def reference(self) -> Volume:

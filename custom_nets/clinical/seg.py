@@ -1,5 +1,6 @@
 """A DICOM Segmentation of a series. Unlike our other files it names the patient, as an archive needs it to."""
 
+import io
 from pathlib import Path
 
 import highdicom as hd
@@ -8,6 +9,7 @@ from pydicom import Dataset
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 from pydicom.uid import generate_uid
+from pydicom.valuerep import DA, TM
 
 from custom_nets import __version__
 from custom_nets.clinical.series import Series
@@ -33,6 +35,7 @@ _REQUIRED = (
     "StudyTime",
     "PositionReferenceIndicator",
 )
+_COMMON = ("ImageOrientationPatient", "PixelSpacing", "FrameOfReferenceUID", "StudyInstanceUID")
 _SERIES_NUMBER_OFFSET = 9000
 
 
@@ -45,6 +48,10 @@ def write_seg(path: Path, depth: np.ndarray, series: Series, regions: int, revie
     """
     spacing = float(series_grid(series).spacing[2])
     sources = {file: _completed(file.dataset(), series, spacing) for file in series.files}
+    first, *others = sources.values()
+    for other in others:
+        # Scanners round these differently from slice to slice, and highdicom wants them equal.
+        other.update({keyword: first[keyword].value for keyword in _COMMON if keyword in first})
     counts = [int(source.get("NumberOfFrames") or 1) for source in sources.values()]
     starts = dict(zip(sources, np.cumsum([0, *counts]), strict=False))
     frames = np.zeros((sum(counts), *depth.shape[1::-1]), np.uint8)
@@ -56,7 +63,7 @@ def write_seg(path: Path, depth: np.ndarray, series: Series, regions: int, revie
             hd.seg.SegmentationTypeValues.BINARY,
             [_segment(number, *tissue) for number, tissue in enumerate(_TISSUES[:regions], start=1)],
             series_instance_uid=generate_uid(None),
-            series_number=_SERIES_NUMBER_OFFSET + int(series.first.number("SeriesNumber")) % 1000,
+            series_number=_SERIES_NUMBER_OFFSET + int(series.number) % 1000,
             sop_instance_uid=generate_uid(None),
             instance_number=1,
             manufacturer="gliomaseg",
@@ -67,12 +74,13 @@ def write_seg(path: Path, depth: np.ndarray, series: Series, regions: int, revie
             content_label="GLIOMA",
             content_description="Made by a model; not a medical device",
         )
-    except (ValueError, AttributeError, TypeError) as error:
+        segmentation.save_as(content := io.BytesIO())
+    except Exception as error:
         # Not its message, which may quote the patient's tags.
         reason = type(error).__name__
         raise InputError(f"the tags of {series.name} allow no DICOM SEG ({reason}); convert it to NIfTI") from None
     with replacing(path) as file:
-        segmentation.save_as(file)
+        file.write(content.getbuffer())
 
 
 def _segment(number: int, label: str, code: Code, colour: tuple[int, int, int]) -> hd.seg.SegmentDescription:
@@ -91,6 +99,11 @@ def _segment(number: int, label: str, code: Code, colour: tuple[int, int, int]) 
 def _completed(source: Dataset, series: Series, spacing: float) -> Dataset:
     for keyword in _REQUIRED:
         source.setdefault(keyword, "")
+    for keyword, kind in (("PatientBirthDate", DA), ("StudyDate", DA), ("StudyTime", TM)):
+        try:
+            kind(source[keyword].value)
+        except ValueError:
+            source[keyword].value = ""
     if source.PatientSex not in ("M", "F", "O"):
         source.PatientSex = ""
     for keyword in ("StudyInstanceUID", "FrameOfReferenceUID"):

@@ -2,8 +2,7 @@
 
 import hashlib
 import itertools
-import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +13,7 @@ from pydicom import Dataset
 from pydicom.multival import MultiValue
 
 from custom_nets.clinical.dicom_files import DicomFile, headers
+from custom_nets.clinical.privacy import without_identity
 from custom_nets.studies.study import Source
 
 # The tags that are kept, each with the name that an enhanced (multi-frame) image gives it, if that differs.
@@ -69,11 +69,13 @@ class Series(Source):
     Attributes:
         label: the series number, with a letter if several share it. Users name a series by this.
         slices: in order along their normal.
+        lost_files: how many of its files lack a place in space, as damaged ones do.
     """
 
     path: Path = field(repr=False)
     label: str
     slices: Sequence[Slice] = field(repr=False, compare=False)
+    lost_files: int = 0
 
     def __str__(self) -> str:
         return f"{self.name} ({self.first.text('SeriesInstanceUID')})"
@@ -89,6 +91,10 @@ class Series(Source):
     @property
     def first(self) -> Slice:
         return self.slices[0]
+
+    @property
+    def number(self) -> float:
+        return self.first.number("SeriesNumber")
 
     @property
     def files(self) -> list[DicomFile]:
@@ -110,13 +116,14 @@ class Series(Source):
         return self.first.text("StudyDate") or self.first.text("SeriesDate")
 
     @property
+    def examination(self) -> tuple:
+        """Where an anonymiser has removed the date, the study's UID must stand for it."""
+        return self.patient, self.date or self.first.text("StudyInstanceUID")
+
+    @property
     def summary(self) -> str:
         """Enough to tell it from others, and nothing that names the patient."""
-        private = filter(None, [*re.split(r"[\W_]+", self.patient[1]), self.patient[2]])
-        text = re.sub(r"[\x00-\x1f\x7f]|\d{6,}|\d\d+[-./]\d\d[-./]\d\d+", "*", self.description)
-        for word in private:
-            whole_word = rf"(?<![^\W_]){re.escape(word)}(?![^\W_])"
-            text = re.sub(whole_word if len(word) < 4 else re.escape(word), "*", text, flags=re.I)
+        text = without_identity(self.description, *self.patient[1:])
         return f'{self.label} "{text}" ({len(self.slices)} {self.first.plane} slices)'
 
     def digest(self) -> str:
@@ -127,8 +134,11 @@ class Series(Source):
 def find_series(root: Path) -> list[Series]:
     """The MR series at or below ``root``. Echoes, phase images and planes that share a series are parted."""
     groups: dict[tuple, dict[tuple, Slice]] = defaultdict(dict)
+    lost: Counter[str] = Counter()
     for file, header in headers(root):
-        for each in _slices(file, header):
+        if not (slices := list(_slices(file, header))) and header.get("Modality") == "MR":
+            lost[str(header.get("SeriesInstanceUID"))] += 1
+        for each in slices:
             examination = (each.text(key) for key in ("StudyDate", "PatientID", "SeriesInstanceUID", "ImageType"))
             key = (each.number("SeriesNumber"), *examination, round(each.number("EchoTime")), each.plane)
             # The same image may have been exported twice.
@@ -139,7 +149,8 @@ def find_series(root: Path) -> list[Series]:
         for index, stack in enumerate(stacks):
             normal, letters = stack[0].normal, "z" * (index // 26) + chr(ord("a") + index % 26)
             slices = [stack[i] for i in np.argsort([each.numbers("ImagePositionPatient") @ normal for each in stack])]
-            found.append(Series(path=root, label=f"{number:.0f}{letters * (len(stacks) > 1)}", slices=slices))
+            label, uid = f"{number:.0f}{letters * (len(stacks) > 1)}", stack[0].text("SeriesInstanceUID")
+            found.append(Series(path=root, label=label, slices=slices, lost_files=lost[uid]))
     return found
 
 

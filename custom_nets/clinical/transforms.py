@@ -1,6 +1,7 @@
 """From a raw ``study`` through a ``head`` to what the pipeline takes from there: ``scan`` and the model's ``image``."""
 
 import logging
+import re
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -155,7 +156,7 @@ def _contrast_is_swapped(scan: Scan) -> bool:
     features, names = pair_features(scan), {name: name for name in scan.images}
     as_named, swapped = (shipped_appearance().reading(features, each).cost for each in (names, _exchanged(names)))
     if abs(as_named - swapped) < CONTRAST_MARGIN:
-        raise contrast_error(*(scan.study.images[name] for name in ("T1", "T1c")))  # type: ignore[arg-type]
+        raise contrast_error(scan.study.images)
     return swapped < as_named
 
 
@@ -168,7 +169,8 @@ def _swapped(head: Head) -> Head:
     back = np.linalg.inv(head.motions["T1"])
     motions = {name: back @ motion for name, motion in _exchanged(head.motions).items()}
     study = replace(head.study, images=_exchanged(head.study.images))
-    swapped = Head(study, _exchanged(head.volumes), motions, head.brain_source, head.doubts)
+    doubts = [re.sub(r"\bT1c?\b", lambda name: "T1c" if name[0] == "T1" else "T1", doubt) for doubt in head.doubts]
+    swapped = Head(study, _exchanged(head.volumes), motions, head.brain_source, doubts)
     swapped.brain = head.brain.moved(back)
     return swapped
 

@@ -17,8 +17,9 @@ def _words(alternatives: str) -> re.Pattern[str]:
 
 
 _OTHER_NAMES = re.compile(
-    r"locali[sz]|scout|survey|diff|dwi|dti|adc|trace|perf|bold|fmri|swan|t2[ _]?(\*|star)|hemo|calib|subtr|ciss|fiesta|"
-    + _words("loc|swi|dsc|dce|asl|pwi|tof|mra|mrv|mip|sub|map|stir|dir|3.?plane?").pattern,
+    r"locali[sz]|scout|survey|smartbrain|dwi|perf|fmri|t2[ _]?(\*|star)|calib|field.?map|subtr|ciss|fiesta|"
+    r"(?<![a-z])[de]?(diff|dti|adc|trace|bold|swan|hemo|asset)|"
+    + _words("loc|cal|swi|dsc|dce|asl|pwi|(3d)?tof|mra|mrv|mip|sub|map|stir|dir|3.?plane?").pattern,
     re.I,
 )
 # In order: a "T1 FLAIR" is T1-weighted, and a "T2 FLAIR" is FLAIR.
@@ -27,11 +28,17 @@ _NAMES = {
     "FLAIR": re.compile(r"flair|da(rk)?.?fl(uid)?", re.I),
     "T2": re.compile(r"t2", re.I),
 }
-_BEFORE_CONTRAST = _words(
-    r"pre|pre.?(con\w*|gad\w*|gd)|nativ[eo]?|plain|w/o|wo|(no|non|without|sans|sin|ohne).?(c|con\w*|gad\w*|gd|km)"
+_AGENT = r"(c|ce|con[a-z]*|gad[a-z]*|gd|km|mdc|enh[a-z]*)"
+_NOT_ABOUT_CONTRAST = re.compile(r"(pre|post).?(op|surg|chemo|rad|rt|treat|therap|bio|er|fos)[a-z]*", re.I)
+_BEFORE_CONTRAST = re.compile(
+    r"(?<![^ _])(c-|-c)(?![^ _])|"
+    + _words(
+        rf"(pre|no|non|un|w/?o|without|sans|avant|sin|sem|senza|ohne|vor).?{_AGENT}|pre|nativ[eo]?|plain|w/?o"
+    ).pattern,
+    re.I,
 )
 _AFTER_CONTRAST = re.compile(
-    r"\+\s*(c|gd|km)|(?<![a-z])c\s*\+|post(?!.?(op|er|.?fos))|t1w?.?c(e|(?![a-z]))|"
+    r"\+\s*(c|gd|km)|(?<![a-z])c\s*\+|post|t1w?.?c(e|(?![a-z]))|"
     + _words(r"c|ce|gd|gad\w*|km|mdc|contrast\w*|enh\w*").pattern,
     re.I,
 )
@@ -75,10 +82,10 @@ def weighting(series: Series) -> str | None:
 
 
 def described_contrast(series: Series) -> bool | None:
-    """Whether the description says that contrast agent was given, that none was, or neither."""
-    if _BEFORE_CONTRAST.search(series.description):
-        return False
-    return True if _AFTER_CONTRAST.search(series.description) else None
+    """Whether the description says that contrast agent was given, or that none was; ``None`` for neither or both."""
+    rest, before = _BEFORE_CONTRAST.subn(" ", _NOT_ABOUT_CONTRAST.sub(" ", series.description))
+    after = bool(_AFTER_CONTRAST.search(rest))
+    return None if after == bool(before) else after
 
 
 def names_an_agent(series: Series) -> bool:

@@ -85,6 +85,6 @@ def naming(features: Features, appearance: Appearance) -> Iterator[Finding]:
     if margin > (0 if complete else SURE_MARGIN):
         text = " and ".join(f"the {name} file looks like {seen}" for name, seen in other.names.items() if name != seen)
         sure = complete and margin > SURE_MARGIN and other.strangeness < TYPICAL_STRANGENESS
-        yield Finding(text, "correct the files' names or --channel_order", sure)
+        yield Finding(text, "correct the files' names or --channel_order, or for DICOM --series", sure)
     elif named.strangeness > ODD_STRANGENESS:
         yield Finding("the images' contrast is unlike that of the training data", "check the sequences")

@@ -1,7 +1,7 @@
 """Training batches and validation cases, from :class:`Folds` or from the lists that MONAI Label gives."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import ignite.distributed as idist
@@ -11,7 +11,6 @@ from monai.transforms import Compose
 from torch.utils.data import Dataset, Sampler
 
 from custom_nets.errors import InputError
-from custom_nets.networks import Ensemble
 from custom_nets.options import count
 from custom_nets.training.cache import CaseCache, regions_from_depth
 from custom_nets.training.folds import folded, patient_digest
@@ -82,13 +81,20 @@ class Steps(Sampler[int]):
 class HeldOutCases(Dataset):
     """Each case that some member leaves out, whole, as a batch of one.
 
-    A patient from whom the starting weights learned is not held out, even if this run leaves them out.
+    Args:
+        learned: the digests of patients from whom the starting weights learned. No run can hold those out.
     """
 
-    def __init__(self, data: Iterable[Any], training_data: Iterable[Any], cache: CaseCache, ensemble: Ensemble) -> None:
+    def __init__(
+        self,
+        data: Iterable[Any],
+        training_data: Iterable[Any],
+        cache: CaseCache,
+        members: int,
+        learned: Collection[str] = (),
+    ) -> None:
         # Told to use the bundle's own split, MONAI Label leaves both lists the same.
-        items, members = folded(data, validation=data != training_data), len(ensemble.members)
-        learned = set(ensemble.training_record.get("patients", ()))
+        items = folded(data, validation=data != training_data)
         items = [item for item in items if patient_digest(item.study) not in learned]
         leaving = [(item.study, those) for item in items if (those := list(filter(item.left_out_by, range(members))))]
         cases = cache.prepare([study for study, _ in leaving])

@@ -35,6 +35,13 @@ def chosen(root, **options):
         ("T2", (9000, 120, 2200), "FLAIR", None),
         ("T1 but mistyped", (4000, 100, None), "T2", None),
         ("pd+t2_tse_tra", (3000, 14, None), None, None),
+        ("AX T1 +C PRE-OP NAV", (600, 12, None), "T1", True),
+        ("T1 HeadCoil post chemo", (600, 12, None), "T1", None),
+        ("T1 pre and post", (600, 12, None), "T1", None),
+        *(
+            (f"T1 {words}", (600, 12, None), "T1", False)
+            for words in ("C-", "-C", "non-enhanced", "vor KM", "senza mdc")
+        ),
         ("T1wCE", (None, None, None), "T1", True),
         ("T1w", (None, None, None), "T1", None),
         ("T1 cor", (None, None, None), "T1", None),
@@ -57,6 +64,8 @@ def test_other_series_and_files_are_passed_over(four_series, add_series):
     add_series("T1c", SeriesNumber=13, ImageType=["DERIVED", "SECONDARY", "MPR"])
     add_series("T1", SeriesNumber=14, SeriesDescription="t2_fl2d_tra", ScanningSequence="GR", EchoTime=20)
     add_series("T2", SeriesNumber=15, Modality="CT", PatientID="another")
+    add_series("T1", SeriesNumber=16, SeriesDescription="ASSET Cal")
+    (four_series / "._notes.zip").write_bytes(b"Finder's")
     (four_series / "notes.txt").write_text("not an image")
     (four_series / "DICOMDIR").write_bytes(bytes(128) + b"DICM")
     shutil.copytree(four_series, four_series / "exported twice")
@@ -122,12 +131,55 @@ def test_tags_that_do_not_tell_contrast_leave_it_to_the_images(add_series, tmp_p
     assert find_raw_studies(tmp_path)[0].contrast_unknown
     with pytest.raises(InputError, match="unclear which of 2 "):
         chosen(tmp_path, sequences="T1c,FLAIR")
-    assert chosen(tmp_path, series="T1c=2") == USUAL | {"T1": "7", "T1c": "2"}
+    assert chosen(tmp_path, series="T1c=2,T1=7") == USUAL | {"T1": "7", "T1c": "2"}
 
 
-def test_a_description_loses_the_patients_name_and_birth_date(add_series, tmp_path):
-    add_series("T2", SeriesDescription="t2 PHANTOMNAME_synthetic 03.02.1901 19010203")
-    assert find_series(tmp_path)[0].summary == '3 "t2 *_* * *" (12 axial slices)'
+@pytest.mark.parametrize("agent", [None, "Gadobutrol"])
+def test_no_series_is_t1c_by_elimination(add_series, tmp_path, agent):
+    add_series("T1", SeriesDescription="AX T1 PRE", ContrastBolusAgent=agent)
+    add_series("T1", SeriesNumber=5, SeriesDescription="SAG T1", ContrastBolusAgent=agent)
+    with pytest.raises(InputError, match="no series looks like T1c"):
+        chosen(tmp_path, sequences="T1c")
+
+
+def test_a_later_series_is_not_silently_taken_for_one_before_contrast(add_series, tmp_path):
+    for folder, agent in (("tagged", "Gadobutrol"), ("untagged", None)):
+        add_series("T1c", folder, SeriesDescription="AX T1 +C", ContrastBolusAgent=agent)
+        add_series("T1c", folder, SeriesNumber=8, SeriesDescription="t1_mprage_sag", ContrastBolusAgent=agent)
+    with pytest.raises(InputError, match="no series looks like T1 "):
+        chosen(tmp_path / "tagged", sequences="T1")
+    assert "may have contrast too" in find_raw_studies(tmp_path / "untagged", "T1,T1c")[0].doubts[0]
+
+
+def test_two_studies_without_dates_are_not_joined_and_with_one_date_are_marked(add_series, tmp_path):
+    for date in ("", "20000101"):
+        for uid, name in enumerate(("T1c", "FLAIR")):
+            add_series(name, f"on{date}", StudyDate=date, StudyInstanceUID=f"2.25.{uid}")
+    with pytest.raises(InputError, match="several dates are mixed"):
+        chosen(tmp_path / "on", sequences="T1c,FLAIR")
+    assert "different visits" in find_raw_studies(tmp_path / "on20000101", "T1c,FLAIR")[0].doubts[0]
+
+
+def test_a_lost_outer_slice_is_marked(add_series, tmp_path):
+    last = add_series("T2")[0][-1]
+    last.write_bytes(last.read_bytes().replace(b"\x20\x00\x37\x00DS", b"\x20\x00\x35\x00DS"))
+    assert "may be incomplete" in find_raw_studies(tmp_path, "T2")[0].doubts[0]
+
+
+@pytest.mark.parametrize(
+    "typed", ["MUELLER", "muller", "José", "19010203", "3.2.1901", "2/3/01", "1901_02_03", "03 02 1901", "03FEB1901"]
+)
+def test_a_description_loses_the_patients_name_and_birth_date(add_series, tmp_path, typed):
+    add_series(
+        "T2", SeriesDescription=f"t2_tse {typed}", PatientName="Müller^José^T", SpecificCharacterSet="ISO_IR 192"
+    )
+    assert find_series(tmp_path)[0].summary == '3 "t2_tse *" (12 axial slices)'
+
+
+def test_another_kind_of_archive_is_refused_without_its_name(tmp_path):
+    (tmp_path / "Phantomname.tar.gz").write_bytes(bytes(range(256)))
+    with pytest.raises(InputError, match=r"^that file holds no MR series in DICOM; give a folder or a zip[a-z, ]*$"):
+        chosen(tmp_path / "Phantomname.tar.gz")
 
 
 def test_a_list_of_studies_goes_on_past_a_bad_one(four_series, tmp_path):

@@ -119,11 +119,18 @@ ANONYMISED = dict.fromkeys(
 )
 
 
-@pytest.fixture(params=["classic", "anonymised", "enhanced"])
+def untidy(dataset):
+    dataset.ImageOrientationPatient[4] = round(dataset.ImageOrientationPatient[4] + 1e-6 * dataset.InstanceNumber, 6)
+    dataset.update({"PatientBirthDate": "00000000", "StudyTime": "12:00:00", "FrameOfReferenceUID": hd.UID()})
+
+
+@pytest.fixture(params=["classic", "anonymised", "untidy", "enhanced"])
 def written(request, add_series, tmp_path):
     paths, voxels, affine = add_series(
         "T1c", shape=(13, 9, 12), **(ANONYMISED if request.param == "anonymised" else {})
     )
+    if request.param == "untidy":
+        rewrite(paths, untidy)
     if request.param == "enhanced":
         as_one_enhanced_file(paths)
     (series,), depth = find_series(tmp_path), (voxels % 4).astype(np.uint8)

@@ -111,10 +111,18 @@ def test_a_loss_that_is_no_number_stops_the_run(cohort, tmp_path):
     assert not (tmp_path / "model.pt").exists()
 
 
+@pytest.mark.parametrize(("share", "batches"), [(0, 10), (0.3, 7), (1, 0)])
+def test_the_statistics_are_frozen_for_the_last_share(cohort, tmp_path, share, batches):
+    state = tensors(train(cohort, tmp_path, epochs=1, steps_per_epoch=10, frozen_share=share))
+    assert {int(count) for name, count in state.items() if name.endswith("num_batches_tracked")} == {batches}
+
+
 def test_fine_tuning_starts_from_the_weights(cohort, tiny_run, tmp_path):
     before, after = (load_ensemble(w) for w in (tiny_run, train(cohort, tmp_path, weights=tiny_run, learning_rate=0)))
     torch.testing.assert_close(list(after.parameters()), list(before.parameters()), atol=0, rtol=0)
     assert len(after.training_record["runs"]) == 2
+    # The starting weights know these patients, so none of them is held out.
+    assert [bool(read_csv(run / "curves.csv")[-1]["dice_WT"]) for run in (tiny_run, tmp_path)] == [True, False]
     moved = load_ensemble(train(cohort, tmp_path / "moved", weights=tiny_run, learning_rate=0.1))
     assert all(
         not torch.equal(*(m.network.head.logits.weight for m in pair))
