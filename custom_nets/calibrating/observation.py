@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from custom_nets.studies.study import Study
 from custom_nets.training.folds import patient_digest
 from custom_nets.transforms.postprocessing import (
     AllCoreIfNoned,
+    DropDoubtfulLesionsd,
     DropSmallLesionsd,
     SmallEnhancingToNecrosisd,
     Thresholds,
@@ -53,11 +55,14 @@ class Observation:
 
 
 def candidate_thresholds(
-    lesion_mm3: Sequence[float], enhancing_mm3: Sequence[float], keep: Thresholds | None
+    lesion_mm3: Sequence[float],
+    enhancing_mm3: Sequence[float],
+    keep: Thresholds | None,
+    lesion_confidence: Sequence[float] = (0,),
 ) -> list[Thresholds]:
     """Every combination, mildest first; or only the thresholds to ``keep``."""
-    combinations = itertools.product(lesion_mm3, enhancing_mm3, (False, True))
-    return [keep] if keep else list(itertools.starmap(Thresholds, combinations))
+    combinations = itertools.product(lesion_confidence, lesion_mm3, enhancing_mm3, (False, True))
+    return [keep] if keep else [Thresholds(*others, confidence) for confidence, *others in combinations]
 
 
 class ObserveCased(Transform):
@@ -83,8 +88,10 @@ class ObserveCased(Transform):
         known = np.where(np.arange(len(truth)) < len(measurable_regions(scan)), 1, np.nan)
 
         scores, volumes = [], []
-        for lesion_mm3, group in itertools.groupby(self.candidates, lambda each: each.min_lesion_mm3):
-            cleaned = DropSmallLesionsd(lesion_mm3)({"scan": scan, "regions": raw})["regions"]
+        by_lesion_rules = itertools.groupby(self.candidates, attrgetter("min_lesion_mm3", "min_lesion_confidence"))
+        for (lesion_mm3, confidence), group in by_lesion_rules:
+            large = DropSmallLesionsd(lesion_mm3)({"scan": scan, "regions": raw, "probabilities": probabilities})
+            cleaned = DropDoubtfulLesionsd(confidence)(large)["regions"]
             for thresholds in group:
                 regions = cleaned.copy()
                 SmallEnhancingToNecrosisd(thresholds.min_enhancing_mm3).apply(regions, voxel_mm3)

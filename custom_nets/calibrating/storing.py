@@ -13,7 +13,7 @@ from custom_nets.calibrating.observation import Observation
 from custom_nets.errors import InputError
 from custom_nets.files import write_text
 from custom_nets.networks import Ensemble, save_ensemble
-from custom_nets.transforms.postprocessing import Thresholds
+from custom_nets.transforms.postprocessing import Thresholds, thresholds_of
 from custom_nets.uncertainty.calibration import calibration_key
 
 logger = logging.getLogger("custom_nets.results")
@@ -35,7 +35,7 @@ def store_calibration(
     candidate, key = best_candidate(observations), calibration_key(observations[0].sequences, sampling)
     thresholds, calibration = asdict(candidates[candidate]), asdict(fit_calibration(observations, candidate))
     # Other calibrations were fitted to the results of the earlier thresholds.
-    others = ensemble.fitted.get("calibrations", {}) if thresholds == ensemble.fitted.get("thresholds") else {}
+    others = ensemble.fitted.get("calibrations", {}) if candidates[candidate] == thresholds_of(ensemble.fitted) else {}
     ensemble.fitted = {"thresholds": thresholds, "calibrations": {**others, key: calibration}}
     save_ensemble(ensemble, path)
 

@@ -23,6 +23,7 @@ class Thresholds:
     min_lesion_mm3: float = 50
     min_enhancing_mm3: float = 0
     all_core_if_none: bool = False
+    min_lesion_confidence: float = 0
 
     def overridden(self, **options: Any) -> "Thresholds":
         checks: dict[str, Any] = {"all_core_if_none": switch}
@@ -66,6 +67,27 @@ class DropSmallLesionsd(RegionRuled):
         if self.min_mm3:
             lesions, _ = components(regions[WT])
             regions &= (np.bincount(lesions.ravel()) * voxel_mm3 >= self.min_mm3)[lesions]
+
+
+class DropDoubtfulLesionsd(Transform):
+    """Removes each part of the tumour whose mean probability is below ``min_confidence``.
+
+    The largest part stays, and so does the most confident: a faint tumour must not turn into none.
+    """
+
+    def __init__(self, min_confidence: float) -> None:
+        self.min_confidence = min_confidence
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> Data:
+        regions = data["regions"].copy()
+        if self.min_confidence and regions[WT].any():
+            box = bounding_box(regions[WT])
+            lesions, inside = components(regions[WT][box])[0], regions[WT][box]
+            sizes = np.bincount(lesions[inside])
+            confidences = np.bincount(lesions[inside], data["probabilities"][WT][box][inside]) / np.maximum(sizes, 1)
+            kept = (confidences >= min(self.min_confidence, confidences.max())) | (sizes == sizes.max())
+            regions[:, *box] &= kept[lesions]
+        return {**data, "regions": regions}
 
 
 class SmallEnhancingToNecrosisd(RegionRuled):

@@ -7,6 +7,7 @@ import torch
 from custom_nets.transforms.crf import ConditionalRandomFieldd
 from custom_nets.transforms.postprocessing import (
     AllCoreIfNoned,
+    DropDoubtfulLesionsd,
     DropSmallLesionsd,
     SmallEnhancingToNecrosisd,
     ThresholdRegionsd,
@@ -30,6 +31,17 @@ def test_each_rule_counts_in_cubic_millimetres():
     assert volumes_after(AllCoreIfNoned(True)) == [448, 54, 16]
     assert volumes_after(AllCoreIfNoned(True), core=False) == [448, 448, 0]
     assert volumes_after(AllCoreIfNoned(False), core=False) == [448, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("confidences", "kept"),
+    [((0.9, 0.6, 0.85), [1, 0, 1]), ((0.6, 0.55, 0.7), [1, 0, 1]), ((0.7, 0.6, 0.6), [1, 0, 0])],
+)
+def test_doubtful_lesions_go_but_never_the_largest_or_the_most_confident(confidences, kept):
+    probabilities = np.zeros((3, 12, 4, 4))
+    probabilities[:, :4], probabilities[:, 6:8], probabilities[:, 10:] = confidences
+    regions = DropDoubtfulLesionsd(0.8)({"regions": probabilities > 0.5, "probabilities": probabilities})["regions"]
+    assert regions[:, [0, 6, 10], 0, 0].tolist() == [kept] * 3
 
 
 def test_regions_come_out_nested():
