@@ -3,5 +3,5 @@
 from custom_nets.api import calibrate, evaluate, segment, train
 from custom_nets.errors import InputError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["InputError", "calibrate", "evaluate", "segment", "train"]

@@ -18,7 +18,7 @@ from custom_nets.networks.ensemble import Ensemble, decode_description
 from custom_nets.options import PathLike, user_path
 from custom_nets.studies.images import is_lfs_pointer
 
-WEIGHTS_NAME = "model.pt"
+WEIGHTS_NAME, CHECKPOINT_NAME = "model.pt", "checkpoint.pt"
 
 
 def save_ensemble(ensemble: Ensemble, path: Path, kernels: torch.dtype = torch.float16) -> None:
@@ -74,6 +74,12 @@ def read_tensors(path: Path) -> tuple[Any, str]:
         raise InputError(f"{path} is damaged or is not a weights file ({first_line(error)}); copy it again") from error
 
 
+def rebuilt(state: dict[str, Any], network_def: Ensemble | None) -> Ensemble:
+    """The ensemble that a state dict describes, not yet loaded."""
+    members = decode_description(state["_extra_state"])["members"]
+    return Ensemble(rebuild(members, network_def.modules() if network_def else ()))
+
+
 def _load_file(path: Path, network_def: Ensemble | None, rebuilding: bool) -> Ensemble:
     path = path / WEIGHTS_NAME if path.is_dir() else path
     if not path.is_file():
@@ -82,11 +88,7 @@ def _load_file(path: Path, network_def: Ensemble | None, rebuilding: bool) -> En
     try:
         if not isinstance(state, dict) or "_extra_state" not in state:
             raise InputError(f"it does not describe its networks; use the {WEIGHTS_NAME} of a training run")
-        description = decode_description(state["_extra_state"])
-        if rebuilding or network_def is None:
-            ensemble = Ensemble(rebuild(description["members"], network_def.modules() if network_def else ()))
-        else:
-            ensemble = deepcopy(network_def)
+        ensemble = rebuilt(state, network_def) if rebuilding or network_def is None else deepcopy(network_def)
         ensemble.load_state_dict(state, strict=True)
         if not all(tensor.isfinite().all() for tensor in ensemble.state_dict().values()):
             raise InputError("it holds NaN or infinite weights; train again")

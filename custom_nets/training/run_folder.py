@@ -16,7 +16,7 @@ from custom_nets.errors import InputError
 from custom_nets.files import replacing
 from custom_nets.networks import Ensemble, save_ensemble
 from custom_nets.networks.description import agrees, describe
-from custom_nets.networks.weights import WEIGHTS_NAME, read_tensors
+from custom_nets.networks.weights import CHECKPOINT_NAME, WEIGHTS_NAME, read_tensors
 from custom_nets.options import choice
 from custom_nets.training.datasets import PatchBatches
 from custom_nets.training.folds import patient_digest
@@ -60,7 +60,7 @@ class RunFolder:
 
     @property
     def checkpoint(self) -> Path:
-        return self.folder / "checkpoint.pt"
+        return self.folder / CHECKPOINT_NAME
 
     def attach(self, engine: Engine) -> None:
         self.history.attach(engine)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Self
 
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 
 from custom_nets.errors import InputError
 from custom_nets.networks import Ensemble, load_ensemble
+from custom_nets.networks.weights import CHECKPOINT_NAME, read_tensors, rebuilt
 from custom_nets.options import PathLike, count, switch
 
 # Torch's default of 0.1 averages too few patches to stand for whole brains.
@@ -17,12 +19,29 @@ _STATISTICS_MOMENTUM = 0.03
 
 
 def starting_ensemble(
-    network_def: Ensemble, finetune: bool, weights: PathLike | Sequence[PathLike] | None, bundle_root: PathLike
+    network_def: Ensemble,
+    finetune: bool,
+    weights: PathLike | Sequence[PathLike] | None,
+    bundle_root: PathLike,
+    run_dir: Path | None = None,
 ) -> Ensemble:
     """The config's members with random weights or, to fine-tune, ``weights`` (by default the shipped ones)."""
-    if not switch(finetune, "--finetune") and weights is None:
+    if weights is not None:
+        return load_ensemble(weights, network_def)
+    if not switch(finetune, "--finetune"):
         return network_def
-    return load_ensemble(weights or f"{bundle_root}/models", network_def)
+    return (run_dir and _under_way(run_dir, network_def)) or load_ensemble(f"{bundle_root}/models", network_def)
+
+
+def _under_way(run_dir: Path, network_def: Ensemble) -> Ensemble | None:
+    """The ensemble of a fine-tuning that has begun: a later release may ship other weights than it began from."""
+    stored = read_tensors(path)[0] if (path := run_dir / CHECKPOINT_NAME).exists() else {}
+    if not (digests := stored.get("identity", {}).get("starting point")) or not stored["epoch"]:
+        return None
+    ensemble = rebuilt(stored["ensemble"], network_def)
+    ensemble.load_state_dict(stored["ensemble"])
+    ensemble.sources = [{"sha256": digest} for digest in digests]
+    return ensemble
 
 
 class Trainees(nn.Module):

@@ -117,6 +117,15 @@ def test_the_statistics_are_frozen_for_the_last_share(cohort, tmp_path, share, b
     assert {int(count) for name, count in state.items() if name.endswith("num_batches_tracked")} == {batches}
 
 
+def test_fine_tuning_resumes_after_the_shipped_weights_have_changed(cohort, tiny_run, tmp_path):
+    shipped = tmp_path / "bundle" / "models"
+    shipped.mkdir(parents=True)
+    shutil.copy(tiny_run / "model.pt", shipped)
+    train(cohort, tmp_path / "run", finetune=True, bundle_root=shipped.parent, epochs=1)
+    train(cohort, tmp_path / "run", finetune=True, epochs=2)
+    assert [row["epoch"] for row in read_csv(tmp_path / "run" / "curves.csv")] == ["1", "1", "2", "2"]
+
+
 def test_fine_tuning_starts_from_the_weights(cohort, tiny_run, tmp_path):
     before, after = (load_ensemble(w) for w in (tiny_run, train(cohort, tmp_path, weights=tiny_run, learning_rate=0)))
     torch.testing.assert_close(list(after.parameters()), list(before.parameters()), atol=0, rtol=0)
