@@ -19,14 +19,14 @@ from monai.losses import DiceFocalLoss
 from custom_nets.api import CONFIGS
 from custom_nets.studies.discovery import find_studies
 
-STEPS, WARM_UP_STEPS, PATCHES = 30, 5, 4
+STEPS, WARM_UP_STEPS, PATCHES = 45, 5, 4
 BOTH = ("image", "label")
 
 
 def training_config(cases: str, folder: str) -> ConfigParser:
     parser = ConfigParser(ConfigParser.load_config_file(CONFIGS / "train.json"))
     parser.update({"dataset_dir": Path(cases), "output_dir": Path(folder), "members": ["%member_3d"], "folds": 0})
-    parser.update({"epochs": 1, "steps_per_epoch": STEPS, "batch_size": PATCHES})
+    parser.update({"epochs": 1, "steps_per_epoch": STEPS, "batch_size": PATCHES, "frozen_share": 0})
     return parser
 
 

@@ -62,7 +62,11 @@ def candidate_thresholds(
 ) -> list[Thresholds]:
     """Every combination, mildest first; or only the thresholds to ``keep``."""
     combinations = itertools.product(lesion_confidence, lesion_mm3, enhancing_mm3, (False, True))
-    return [keep] if keep else [Thresholds(*others, confidence) for confidence, *others in combinations]
+    return (
+        [keep]
+        if keep
+        else [Thresholds(lesion, enhancing, core, sure) for sure, lesion, enhancing, core in combinations]
+    )
 
 
 class ObserveCased(Transform):

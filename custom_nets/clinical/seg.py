@@ -51,7 +51,7 @@ def write_seg(path: Path, depth: np.ndarray, series: Series, regions: int, revie
     first, *others = sources.values()
     for other in others:
         # Scanners round these differently from slice to slice, and highdicom wants them equal.
-        other.update({keyword: first[keyword].value for keyword in _COMMON if keyword in first})
+        other.update({first[keyword].tag: first[keyword] for keyword in _COMMON if keyword in first})
     counts = [int(source.get("NumberOfFrames") or 1) for source in sources.values()]
     starts = dict(zip(sources, np.cumsum([0, *counts]), strict=False))
     frames = np.zeros((sum(counts), *depth.shape[1::-1]), np.uint8)

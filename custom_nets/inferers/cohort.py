@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any
 
 import ignite.distributed as idist
@@ -12,6 +12,7 @@ from monai.data import Dataset
 from monai.engines import Evaluator
 from monai.inferers import Inferer
 
+from custom_nets.ahead import one_ahead
 from custom_nets.errors import first_line, input_error_behind, raise_all
 from custom_nets.networks import Ensemble
 from custom_nets.process import return_freed_memory
@@ -45,13 +46,8 @@ class ReadAhead:
         return len(self.dataset)
 
     def __iter__(self) -> Iterator[tuple[Study, Future]]:
-        with ThreadPoolExecutor(1) as thread:
-            loading = thread.submit(self._load, 0)
-            for index, item in enumerate(self.dataset.data):
-                loaded = loading
-                if index + 1 < len(self):
-                    loading = thread.submit(self._load, index + 1)
-                yield item["study"], loaded
+        studies = (item["study"] for item in self.dataset.data)
+        return zip(studies, one_ahead(self._load, range(len(self))), strict=True)
 
     def _load(self, index: int) -> Any:
         result = self.finished(self.dataset.data[index]["study"])

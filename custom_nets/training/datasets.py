@@ -8,8 +8,9 @@ import ignite.distributed as idist
 import numpy as np
 import torch
 from monai.transforms import Compose
-from torch.utils.data import Dataset, Sampler
+from torch.utils.data import DataLoader, Dataset, Sampler
 
+from custom_nets.ahead import one_ahead
 from custom_nets.errors import InputError
 from custom_nets.options import count
 from custom_nets.training.cache import CaseCache, regions_from_depth
@@ -76,6 +77,13 @@ class Steps(Sampler[int]):
 
     def __iter__(self) -> Iterator[int]:
         return itertools.count(self.first)
+
+
+class EndlessLoader(DataLoader):
+    """Fetches the next batch in a thread. On a CPU that beats a worker process, which must copy it to shared memory."""
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:  # type: ignore[override]
+        return (batch.result() for batch in one_ahead(next, itertools.repeat(super().__iter__())))
 
 
 class HeldOutCases(Dataset):
