@@ -25,7 +25,7 @@ def padded_study(study: Study) -> tuple[dict[str, np.ndarray], np.ndarray, np.nd
     images = {name: read_image(source.path)[0][0] for name, source in study.images.items()}
     box = bounding_box(images["T1c"] != 0)
     images = {name: np.pad(image[box], _PADDING) for name, image in images.items()}
-    return images, images["T1c"] != 0, np.pad(read_image(study.label_file)[0][0][box], _PADDING)
+    return images, images["T1c"] != 0, np.pad(read_image(study.label_file)[0][0][box].astype(np.uint8), _PADDING)
 
 
 def with_skull(images: dict[str, np.ndarray], brain: np.ndarray) -> dict[str, np.ndarray]:

@@ -7,6 +7,8 @@ The same thick slices, left in register and without a skull, go through the plai
 
 import argparse
 import time
+from collections import defaultdict
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +21,7 @@ from custom_nets.metrics.overlap import dice
 from custom_nets.studies.discovery import find_studies
 from custom_nets.studies.frame import bounding_box
 from custom_nets.studies.images import Grid, read_image, write_image
+from custom_nets.studies.label_files import schemes_of
 from custom_nets.studies.labels import DEFAULT_SCHEME, SCHEMES
 from custom_nets.studies.study import Study
 
@@ -26,9 +29,9 @@ SHAPE, SPACING = (256, 256, 23), (0.9, 0.9, 6.5)
 
 
 def build(study: Study, folder: Path, skull: bool, seed: int) -> None:
-    """The study must be in RAS at 1 mm, with labels 1, 2 and 4."""
+    """The study must be in RAS at 1 mm."""
     random, (images, brain, labels) = np.random.default_rng(seed), padded_study(study)
-    regions = SCHEMES["brats2021"].to_regions(labels)
+    regions = schemes_of([study], None)[study.case].to_regions(labels)
     centre = np.array([(axis.start + axis.stop - 1) / 2 for axis in bounding_box(brain)])
     affine, heads = from_matvec(np.eye(3), -centre), with_skull(images, brain) if skull else images
     slices, origin = slab(np.zeros(3), SHAPE, SPACING, tilt=random.uniform(-15, 15)), np.zeros(3)
@@ -42,47 +45,51 @@ def build(study: Study, folder: Path, skull: bool, seed: int) -> None:
     np.savez_compressed(folder / "truth", regions=truth, points=points, **motions)
 
 
-def scores(folder: Path) -> tuple[list[float], list[float], list[float], float]:
-    """Each sequence's mean registration error over the brain, Dice raw and in register, and the raw run's seconds."""
+@dataclass(frozen=True)
+class Scores:
+    """``errors`` has each sequence's mean over the brain, in millimetres; the other lists have one for each region."""
+
+    errors: list[float]
+    raw: list[float]
+    in_register: list[float]
+    estimated: list[float]
+    covered: list[bool]
+    review_reasons: list[str]
+    seconds: float
+
+
+def scores(folder: Path) -> Scores:
     truth, started = np.load(folder / "truth.npz"), time.perf_counter()
     (result,) = segment(folder / "dicom", folder / "out", raw=True, case="raw")
-    seconds = time.perf_counter() - started
-    segment(folder / "still", folder / "out")
+    seconds, points = time.perf_counter() - started, truth["points"]
+    segment(folder / "still", folder / "out", report=False)
     errors = [
-        float(
-            np.linalg.norm(
-                apply_affine(each["motion_ras_mm"] @ truth[name], truth["points"]) - truth["points"], axis=1
-            ).mean()
-        )
+        float(np.linalg.norm(apply_affine(each["motion_ras_mm"] @ truth[name], points) - points, axis=1).mean())
         for name, each in result["raw"]["sequences"].items()
         if name != "T1c"
     ]
-    raw, still = (
+    raw, in_register = (
         list(map(dice, SCHEMES[DEFAULT_SCHEME].to_regions(read_image(path)[0][0]), truth["regions"]))
         for path in (folder / "out" / case / f"{case}.nii.gz" for case in ("raw", "still"))
     )
-    print(
-        folder.name,
-        np.round(errors, 2),
-        np.round(raw, 3),
-        np.round(still, 3),
-        f"{seconds:.0f} s",
-        result["review_reasons"],
-        flush=True,
-    )
-    return errors, raw, still, seconds
+    figures, volumes = result["regions"].values(), truth["regions"].sum(axis=(1, 2, 3)) * np.prod(SPACING) / 1000
+    low, high = np.transpose([each["volume_interval_ml"] for each in figures])
+    estimated, covered = [each["estimated_dice"] for each in figures], (low <= volumes) & (volumes <= high)
+    return Scores(errors, raw, in_register, estimated, covered.tolist(), result["review_reasons"], seconds)
 
 
 def main(cases: str, folder: Path, skull: bool) -> None:
-    studies = find_studies(cases)
-    for seed, study in enumerate(studies):
+    table = defaultdict(list)
+    for seed, study in enumerate(find_studies(cases)):
         if not (folder / study.case / "truth.npz").exists():
             build(study, folder / study.case, skull, seed)
-    errors, raw, still, seconds = zip(*(scores(folder / study.case) for study in studies), strict=True)
-    print(f"registration error: median {np.median(errors):.2f} mm, largest {np.max(errors):.2f} mm")
-    for name, table in (("raw", raw), ("in register", still)):
-        print(f"Dice {name}: {np.mean(table, axis=0).round(3)}, mean {np.mean(table):.3f}")
-    print(f"seconds: median {np.median(seconds):.0f}, most {max(seconds):.0f}")
+        print(study.case, row := scores(folder / study.case), flush=True)
+        for name, value in vars(row).items():
+            table[name].append(value)
+    for name in ("errors", "seconds"):
+        print(f"{name}: median {np.median(table[name]):.2f}, largest {np.max(table[name]):.2f}")
+    for name in ("raw", "in_register", "estimated", "covered"):
+        print(f"{name}: {np.mean(table[name], axis=0).round(3)}, mean {np.mean(table[name]):.3f}")
 
 
 if __name__ == "__main__":

@@ -37,9 +37,9 @@ def choose(found: Sequence[Series], wanted: Sequence[str], labels: Mapping[str, 
         raise InputError(f"there is no series {unknown[0]}; there are {listed(found)}")
     named = {sequence: by_label[label] for sequence, label in labels.items()}
     others = [series for series in _one_examination(found, named.values()) if series not in named.values()]
-    # Some exports mark every series as derived, and then the mark says nothing.
     anatomical = list(filter(is_anatomical, others))
-    usable = [series for series in anatomical if not is_derived(series)] or anatomical
+    originals = [series for series in anatomical if not is_derived(series)]
+    usable = [series for series in anatomical if not is_derived(series) or _stands_in(series, originals)]
     fits = {name: [series for series in usable if weighting(series) == name] for name in ("T1", "T2", "FLAIR")}
     fits["T1"], fits["T1c"], unknown_order = _by_contrast(fits["T1"], named)
     fits |= {sequence: [series] for sequence, series in named.items()}
@@ -68,11 +68,23 @@ def _doubts(chosen: Mapping[str, Series], named: Mapping[str, Series]) -> Iterat
     for series in (each for each in chosen.values() if each.lost_files):
         yield f"{series.name} has a file that gives no slice, so it may be incomplete"
     plain, enhanced = chosen.get("T1"), chosen.get("T1c")
-    unsure = (
-        plain and enhanced and "T1" not in named and described_contrast(plain) is None and not names_an_agent(enhanced)
-    )
-    if unsure and chosen["T1"].number > chosen["T1c"].number:
-        yield f"{chosen['T1'].name}, taken as T1, comes after T1c and may have contrast too"
+    if (
+        plain
+        and enhanced
+        and "T1" not in named
+        and described_contrast(plain) is None
+        and plain.number > enhanced.number
+    ):
+        yield f"{plain.name}, taken as T1, comes after T1c and may have contrast too"
+    if enhanced and not plain and "T1c" not in named and not names_an_agent(enhanced):
+        yield f"only its description says that {enhanced.name} has contrast"
+
+
+def _stands_in(derived: Series, originals: Iterable[Series]) -> bool:
+    """Whether a derived series shows what no original does, as a registered copy may and a reformat does not."""
+    kind, contrast = weighting(derived), described_contrast(derived)
+    rivals = (series for series in originals if weighting(series) == kind)
+    return all(kind == "T1" and {contrast, described_contrast(rival)} == {False, True} for rival in rivals)
 
 
 def listed(series: Iterable[Series], separator: str = ", ") -> str:

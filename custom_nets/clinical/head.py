@@ -75,7 +75,7 @@ class Head:
         images = {}
         for name, source in self.study.images.items():
             volume = self.registered(name)
-            seen = brain & volume.covers(grid)
+            seen = brain & volume.shows(grid)
             images[name] = z_scored(volume.on(grid), seen, seen, source)
         return images
 

@@ -103,8 +103,6 @@ class RegisterSequencesd(HeadStepd):
                 yield Finding(f"{name} could not be registered to {reference}", remedy, sure=True)
             elif match < DOUBTFUL_MATCH:
                 yield Finding(f"the registration of {name} to {reference} is doubtful", remedy)
-            if (share := head.registered(name).covers(head.whole_grid)[brain].mean()) < DOUBTFUL_COVERAGE:
-                yield Finding(f"{name} covers only {share:.0%} of the brain", remedy, sure=share < WRONG_COVERAGE)
 
 
 class ConfirmBraind(HeadStepd):
@@ -112,10 +110,22 @@ class ConfirmBraind(HeadStepd):
 
     def findings(self, head: Head) -> Iterator[Finding]:
         if head.brain_source == _EXTRACTED and {"T1", "T1c"} <= set(head.volumes):
-            seen = head.registered("T1").covers(head.whole_grid) & head.reference.covers(head.whole_grid)
+            seen = head.registered("T1").shows(head.whole_grid) & head.reference.covers(head.whole_grid)
             first, second = head.brain.voxels > 0, extracted(head.whole("T1")) & seen
             head.brain = Volume((first | second).astype(np.float32), head.whole_grid)
             yield from agreement_findings(first & seen, second)
+
+
+class CheckCoveraged(HeadStepd):
+    """Whether each sequence shows the whole brain."""
+
+    def findings(self, head: Head) -> Iterator[Finding]:
+        for name in head.volumes:
+            if (
+                share := head.registered(name).shows(head.brain.grid)[head.brain.voxels > 0].mean()
+            ) < DOUBTFUL_COVERAGE:
+                remedy = f"give a series that covers it all, or leave {name} out by --sequences"
+                yield Finding(f"{name} covers only {share:.0%} of the brain", remedy, sure=share < WRONG_COVERAGE)
 
 
 class HeadToScand(Transform):

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from nibabel.affines import from_matvec
@@ -13,7 +13,7 @@ from custom_nets.clinical.series import Series, Slice
 from custom_nets.errors import InputError
 from custom_nets.studies.frame import regridded
 from custom_nets.studies.images import LPS_TO_RAS, MAX_VOXELS, Grid, check_grid, read_image
-from custom_nets.studies.scan import one_volume
+from custom_nets.studies.scan import background_of, one_volume
 from custom_nets.studies.study import Source
 
 # Scanners round positions. A slice that strays further, as a share of the slice spacing, is out of step.
@@ -22,14 +22,15 @@ _POSITION_TOLERANCE = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Volume:
-    """float32 ``voxels`` (x, y, z) on a ``grid``."""
+    """float32 ``voxels`` (x, y, z) on a ``grid``. ``padding`` is 1 where some program filled in for missing data."""
 
     voxels: np.ndarray
     grid: Grid
+    padding: np.ndarray | None = None
 
     def moved(self, motion: np.ndarray) -> "Volume":
         """The same voxels after a rigid ``motion`` (4, 4) in RAS millimetres."""
-        return Volume(self.voxels, Grid.from_affine(self.grid.shape, motion @ self.grid.affine))
+        return replace(self, grid=Grid.from_affine(self.grid.shape, motion @ self.grid.affine))
 
     def on(self, grid: Grid) -> np.ndarray:
         """Interpolated linearly, after smoothing along any axis that is much finer than the new grid."""
@@ -46,6 +47,12 @@ class Volume:
                 abs(row[0] * axes[0] + row[1] * axes[1] + (row[2] * axes[2] + row[3] - (size - 1) / 2)) <= size / 2
             )
         return inside
+
+    def shows(self, grid: Grid) -> np.ndarray:
+        """Which of those hold measurements, and not padding."""
+        if self.padding is None:
+            return self.covers(grid)
+        return self.covers(grid) & (regridded(self.padding, self.grid, grid, order=0, mode="nearest") == 0)
 
 
 def mask_on(grid: Grid, mask: np.ndarray, own_grid: Grid) -> np.ndarray:
@@ -67,7 +74,17 @@ def read_volume(source: Source) -> Volume:
         volume = Volume(np.nan_to_num(one_volume(source, volumes).astype(np.float32), posinf=0, neginf=0), grid)
     if volume.voxels.min() == volume.voxels.max():
         raise InputError(f"{source.name} is constant; export it again, or leave it out by --sequences")
-    return volume
+    return replace(volume, padding=_padding(volume.voxels))
+
+
+def _padding(voxels: np.ndarray) -> np.ndarray:
+    """The constant background that reaches the border. Dark voxels enclosed by the head are measurements."""
+    parts, count = ndimage.label(voxels == background_of(voxels))
+    outer = np.zeros(count + 1, np.uint8)
+    for axis in range(3):
+        outer[parts.take([0, -1], axis)] = 1
+    outer[0] = 0
+    return outer[parts]
 
 
 def series_grid(series: Series) -> Grid:

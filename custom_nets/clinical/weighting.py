@@ -17,9 +17,9 @@ def _words(alternatives: str) -> re.Pattern[str]:
 
 
 _OTHER_NAMES = re.compile(
-    r"locali[sz]|scout|survey|smartbrain|dwi|perf|fmri|t2[ _]?(\*|star)|calib|field.?map|subtr|ciss|fiesta|"
-    r"(?<![a-z])[de]?(diff|dti|adc|trace|bold|swan|hemo|asset)|"
-    + _words("loc|cal|swi|dsc|dce|asl|pwi|(3d)?tof|mra|mrv|mip|sub|map|stir|dir|3.?plane?").pattern,
+    r"locali[sz]|scout|survey|smartbrain|dwi|(?<!post.)perf|fmri|t2[ _]?(\*|star)|calib|field.?map|subtr|ciss|fiesta|"
+    r"mask|cb[vf]|(?<![a-z])([de]?(diff|dti|adc|trace|bold|swan|hemo)|(?<!\d)dt1|delta)|"
+    + _words("loc|cal|swi|dsc|dce|asl|pwi|mtt|ttp|(3d)?tof|mra|mrv|mip|sub|map|seg|roi|stir|dir|3.?plane?").pattern,
     re.I,
 )
 # In order: a "T1 FLAIR" is T1-weighted, and a "T2 FLAIR" is FLAIR.
@@ -29,17 +29,17 @@ _NAMES = {
     "T2": re.compile(r"t2", re.I),
 }
 _AGENT = r"(c|ce|con[a-z]*|gad[a-z]*|gd|km|mdc|enh[a-z]*)"
-_NOT_ABOUT_CONTRAST = re.compile(r"(pre|post).?(op|surg|chemo|rad|rt|treat|therap|bio|er|fos)[a-z]*", re.I)
+_WITHOUT = r"(pre|before|prior.to|no|non|un|w/?o(ut)?|without|sans|avant|sin|sem|senza|ohne|vor|zonder|uten|utan|bez)"
+_NOT_ABOUT_CONTRAST = re.compile(r"(pre|post).?(op|surg|chemo|rad|rt|treat|therap|bio|er|fos)[a-z]*|c.?spine", re.I)
 _BEFORE_CONTRAST = re.compile(
-    r"(?<![^ _])(c-|-c)(?![^ _])|"
-    + _words(
-        rf"(pre|no|non|un|w/?o|without|sans|avant|sin|sem|senza|ohne|vor).?{_AGENT}|pre|nativ[eo]?|plain|w/?o"
-    ).pattern,
+    rf"(?<![^ _(])(-{_AGENT}|{_AGENT}-|s/c)(?![^ _)])|\(-\) ?{_AGENT}?|{_AGENT} ?\(-\)|"
+    + _words(rf"{_WITHOUT}.?{_AGENT}|pre(reg)?|nativ[eo]?|plain|w/?o").pattern,
     re.I,
 )
+# A C joined by a hyphen, as in T1-C, is written for either.
 _AFTER_CONTRAST = re.compile(
-    r"\+\s*(c|gd|km)|(?<![a-z])c\s*\+|post|t1w?.?c(e|(?![a-z]))|"
-    + _words(r"c|ce|gd|gad\w*|km|mdc|contrast\w*|enh\w*").pattern,
+    r"\+\s*(c|gd|km)|(?<![a-z])c\s*\+|post|t1w?(.?ce|c(?![a-z]))|(?<![^ _])c(?![^ _])|"
+    + _words(r"ce|gd|gad\w*|km|mdc|contrast\w*|enh\w*").pattern,
     re.I,
 )
 _NO_AGENT = re.compile(r"|no|none|n|n/a|0|false|-", re.I)

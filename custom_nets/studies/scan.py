@@ -97,10 +97,14 @@ def one_volume(source: Source, volumes: np.ndarray) -> np.ndarray:
     return volumes[source.volume or 0]
 
 
-def foreground_of(voxels: np.ndarray, source: Source) -> np.ndarray:
-    """The background is whatever value most corners have: zero, another constant, or NaN."""
+def background_of(voxels: np.ndarray) -> float:
+    """Whatever value most corners have: zero, another constant, or NaN."""
     values, counts = np.unique(voxels[np.ix_(*[[0, -1]] * 3)], return_counts=True)
-    background = values[counts.argmax()]
+    return values[counts.argmax()]
+
+
+def foreground_of(voxels: np.ndarray, source: Source) -> np.ndarray:
+    background = background_of(voxels)
     foreground = ~np.isnan(voxels) if np.isnan(background) else voxels != background
     if voxels.dtype.kind == "f" and (bad := np.count_nonzero(foreground & ~np.isfinite(voxels))):
         raise InputError(f"{source} has {bad:,} NaN or infinite voxels; export it again")

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from monai.transforms import Transform
+from scipy.special import expit, logit
 
 from custom_nets.metrics.lesions import components
 from custom_nets.options import amount, switch
@@ -70,7 +71,7 @@ class DropSmallLesionsd(RegionRuled):
 
 
 class DropDoubtfulLesionsd(Transform):
-    """Removes each part of the tumour whose mean probability is below ``min_confidence``.
+    """Removes each part of the tumour whose mean uncalibrated probability is below ``min_confidence``.
 
     The largest part stays, and so does the most confident: a faint tumour must not turn into none.
     """
@@ -83,8 +84,11 @@ class DropDoubtfulLesionsd(Transform):
         if self.min_confidence and regions[WT].any():
             box = bounding_box(regions[WT])
             lesions, inside = components(regions[WT][box])[0], regions[WT][box]
-            sizes = np.bincount(lesions[inside])
-            confidences = np.bincount(lesions[inside], data["probabilities"][WT][box][inside]) / np.maximum(sizes, 1)
+            sizes, probabilities = np.bincount(lesions[inside]), data["probabilities"][WT][box][inside]
+            if calibration := data.get("calibration"):
+                # The threshold was chosen before the temperatures, which must change no label.
+                probabilities = expit(logit(probabilities) * calibration.temperatures[WT])
+            confidences = np.bincount(lesions[inside], probabilities) / np.maximum(sizes, 1)
             kept = (confidences >= min(self.min_confidence, confidences.max())) | (sizes == sizes.max())
             regions[:, *box] &= kept[lesions]
         return {**data, "regions": regions}

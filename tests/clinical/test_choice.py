@@ -40,8 +40,13 @@ def chosen(root, **options):
         ("T1 pre and post", (600, 12, None), "T1", None),
         *(
             (f"T1 {words}", (600, 12, None), "T1", False)
-            for words in ("C-", "-C", "non-enhanced", "vor KM", "senza mdc")
+            for words in (
+                *("C-", "-C", "non-enhanced", "vor KM", "senza mdc", "-GAD", "Gd-", "(-C)", "(-)C", "Gd(-)", "s/c"),
+                *("before contrast", "w/out contrast", "zonder contrast", "prereg"),
+            )
         ),
+        *((name, (600, 12, None), "T1", True) for name in ("T1-Gd", "T1 FS C", "T1c", "AX T1 POST PERFUSION")),
+        *((name, (600, 12, None), "T1", None) for name in ("AX T1-C", "T1 C-SPINE", "3DT1", "Ax FSPGR 3D ASSET")),
         ("T1wCE", (None, None, None), "T1", True),
         ("T1w", (None, None, None), "T1", None),
         ("T1 cor", (None, None, None), "T1", None),
@@ -85,6 +90,24 @@ def test_an_export_in_which_all_is_derived(add_series, tmp_path):
     for name in PROTOCOL:
         add_series(name, ImageType=["DERIVED", "SECONDARY"])
     assert chosen(tmp_path) == USUAL
+
+
+@pytest.mark.parametrize("times", [{}, {"EchoTime": None, "RepetitionTime": None, "InversionTime": None}])
+def test_registered_copies_serve_beside_an_original_and_maps_do_not(add_series, tmp_path, times):
+    derived = {"ImageType": ["DERIVED", "SECONDARY"], **times}
+    add_series("T1c", SeriesDescription="T1post")
+    for name, description in (("T1", "T1prereg"), ("T2", "T2reg"), ("FLAIR", "FLAIRreg")):
+        add_series(name, SeriesDescription=description, **derived)
+    for number, description in enumerate(("dT1", "MaskTumor", "sRCBVreg", "nCBFreg", "T1 MPR"), 30):
+        add_series("T1", SeriesNumber=number, SeriesDescription=description, **derived)
+    assert chosen(tmp_path) == USUAL
+    assert not find_raw_studies(tmp_path)[0].doubts
+
+
+def test_contrast_that_nothing_confirms_is_marked(add_series, tmp_path):
+    add_series("T1c", SeriesDescription="T1 post", ContrastBolusAgent=None)
+    assert "only its description" in find_raw_studies(tmp_path, "T1c")[0].doubts[0]
+    assert not find_raw_studies(tmp_path, "T1c", series="T1c=7")[0].doubts
 
 
 def test_the_long_echo_of_a_double_echo_series(add_series, tmp_path):
@@ -146,9 +169,12 @@ def test_a_later_series_is_not_silently_taken_for_one_before_contrast(add_series
     for folder, agent in (("tagged", "Gadobutrol"), ("untagged", None)):
         add_series("T1c", folder, SeriesDescription="AX T1 +C", ContrastBolusAgent=agent)
         add_series("T1c", folder, SeriesNumber=8, SeriesDescription="t1_mprage_sag", ContrastBolusAgent=agent)
+    add_series("T1c", "one tagged", SeriesDescription="AX T1 +C")
+    add_series("T1", "one tagged", SeriesNumber=8)
     with pytest.raises(InputError, match="no series looks like T1 "):
         chosen(tmp_path / "tagged", sequences="T1")
-    assert "may have contrast too" in find_raw_studies(tmp_path / "untagged", "T1,T1c")[0].doubts[0]
+    for folder in ("untagged", "one tagged"):
+        assert "may have contrast too" in find_raw_studies(tmp_path / folder, "T1,T1c")[0].doubts[0]
 
 
 def test_two_studies_without_dates_are_not_joined_and_with_one_date_are_marked(add_series, tmp_path):

@@ -10,6 +10,7 @@ import pydicom
 import pytest
 from nibabel.affines import apply_affine, from_matvec
 
+from benchmarks import raw_studies
 from benchmarks.dicom_studies import PROTOCOL, random_motion, slab, sliced, write_series
 from benchmarks.heads import HEAD, HEAD_BRAIN
 from custom_nets import InputError
@@ -126,6 +127,27 @@ def test_another_persons_sequence_is_an_error_and_no_result(scanned, segment, tm
             tmp_path / "dicom", raw=True, sequences="T1c,FLAIR", brain_mask=scanned.brain_mask(tmp_path / "m.nii.gz")
         )
     assert not list(tmp_path.glob("out/*/*"))
+
+
+@needs_real_data
+def test_padding_in_place_of_slices_counts_as_missing(scanned, segment, tiny_run, tmp_path):
+    """As in a series that was resampled to another's grid."""
+    padded = scanned.voxels["FLAIR"] * (np.arange(SHAPE[2]) < 16)
+    write_series(tmp_path / "dicom", scanned.voxels["T1c"], scanned.affine, PROTOCOL["T1c"])
+    write_series(tmp_path / "dicom", padded, scanned.affine, PROTOCOL["FLAIR"])
+    (result,) = segment(tmp_path / "dicom", raw=True, sequences="T1c,FLAIR", weights=tiny_run, report=False)
+    assert any(reason.startswith("FLAIR covers only") for reason in result["review_reasons"])
+    assert 0.6 < result["raw"]["sequences"]["FLAIR"]["coverage"] < 0.93 < result["raw"]["sequences"]["T1c"]["coverage"]
+
+
+@needs_real_data
+@needs_a_head
+def test_a_study_with_a_skull_scores_like_one_left_in_register(tmp_path):
+    raw_studies.build(*find_studies(ORIGINALS / "BraTS-SSA-00002-000"), tmp_path, skull=True, seed=0)
+    scores = raw_studies.scores(tmp_path)
+    assert summary_of(tmp_path / "out", "raw")["raw"]["brain"]["source"] == "extracted"
+    assert np.median(scores.errors) < 1
+    assert np.mean(scores.raw) > np.mean(scores.in_register) - 0.05 > 0.5
 
 
 @needs_a_head

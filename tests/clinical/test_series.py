@@ -2,6 +2,7 @@
 
 import shutil
 
+import gdcm
 import highdicom as hd
 import numpy as np
 import pydicom
@@ -151,6 +152,31 @@ def test_a_seg_has_each_voxel_in_its_place_and_names_its_source(written):
     np.testing.assert_array_equal(restored, depth)
     codes = [segment.SegmentedPropertyTypeCodeSequence[0].CodeValue for segment in seg.SegmentSequence]
     assert codes == ["79654002", "6574001", "C113842"]
+
+
+def test_gdcm_reads_the_same_voxels(written):
+    """It shares no code with pydicom, through which the SEG is written."""
+    path, depth, affine, _ = written
+    reader, restored = gdcm.ImageReader(), np.zeros_like(depth)
+    reader.SetFileName(str(path))
+    assert reader.Read()
+    image, dataset = reader.GetImage(), reader.GetFile().GetDataSet()
+    columns, rows, count = image.GetDimensions()
+    packed = np.frombuffer(image.GetBuffer().encode("utf-8", "surrogateescape"), np.uint8)
+    frames = np.unpackbits(packed, count=count * rows * columns, bitorder="little").reshape(count, rows, columns)
+
+    def item(parent, tag, number=1):
+        return parent.GetDataElement(gdcm.Tag(*tag)).GetValueAsSQ().GetItem(number).GetNestedDataSet()
+
+    def value(parent, tag):
+        return parent.GetDataElement(gdcm.Tag(*tag)).GetByteValue().GetBuffer().encode("utf-8", "surrogateescape")
+
+    for number, pixels in enumerate(frames, 1):
+        groups = item(dataset, (0x5200, 0x9230), number)
+        position = list(map(float, value(item(groups, (0x20, 0x9113)), (0x20, 0x32)).split(b"\\")))
+        segment = int.from_bytes(value(item(groups, (0x62, 0x0A)), (0x62, 0x0B)), "little")
+        restored[:, :, round(apply_affine(np.linalg.inv(affine) @ LPS_TO_RAS, position)[2])] += pixels.T * segment
+    np.testing.assert_array_equal(restored, depth)
 
 
 @pytest.mark.skipif(not shutil.which("dciodvfy"), reason="dicom3tools is not installed")

@@ -132,6 +132,8 @@ def test_fine_tuning_starts_from_the_weights(cohort, tiny_run, tmp_path):
     assert len(after.training_record["runs"]) == 2
     # The starting weights know these patients, so none of them is held out.
     assert [bool(read_csv(run / "curves.csv")[-1]["dice_WT"]) for run in (tiny_run, tmp_path)] == [True, False]
+    train(cohort, tmp_path / "choosing", weights=tiny_run, keep="best", epochs=1)
+    assert read_csv(tmp_path / "choosing" / "curves.csv")[-1]["dice_WT"]
     moved = load_ensemble(train(cohort, tmp_path / "moved", weights=tiny_run, learning_rate=0.1))
     assert all(
         not torch.equal(*(m.network.head.logits.weight for m in pair))

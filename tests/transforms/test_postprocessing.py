@@ -12,6 +12,7 @@ from custom_nets.transforms.postprocessing import (
     SmallEnhancingToNecrosisd,
     ThresholdRegionsd,
 )
+from custom_nets.uncertainty.calibration import Calibration
 from custom_nets.uncertainty.consensus import Consensus
 
 
@@ -42,6 +43,14 @@ def test_doubtful_lesions_go_but_never_the_largest_or_the_most_confident(confide
     probabilities[:, :4], probabilities[:, 6:8], probabilities[:, 10:] = confidences
     regions = DropDoubtfulLesionsd(0.8)({"regions": probabilities > 0.5, "probabilities": probabilities})["regions"]
     assert regions[:, [0, 6, 10], 0, 0].tolist() == [kept] * 3
+    calibration = Calibration([2, 1, 1], [], [], 1, 8)
+    tempered = {
+        "probabilities": calibration.probabilities(torch.tensor(probabilities)).numpy(),
+        "calibration": calibration,
+    }
+    np.testing.assert_array_equal(
+        DropDoubtfulLesionsd(0.8)({"regions": probabilities > 0.5, **tempered})["regions"], regions
+    )
 
 
 def test_regions_come_out_nested():
