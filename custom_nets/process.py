@@ -42,6 +42,11 @@ def chosen_device(name: str | torch.device) -> torch.device:
         raise InputError(f"there is no device {name!r} here; use --device cpu") from error
 
 
+def has_bfloat16() -> bool:
+    """Whether the CPU multiplies bfloat16 itself. Emulated, it is slower than float32."""
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
 def join_process_group(device: torch.device) -> None:
     """Under ``torchrun``, and otherwise does nothing."""
     if torch.distributed.is_available() and torch.distributed.is_torchelastic_launched():

@@ -47,13 +47,17 @@ def _under_way(run_dir: Path, network_def: Ensemble) -> Ensemble | None:
 class Trainees(nn.Module):
     """All the members' networks. One step runs one of them, so only that one learns.
 
+    Args:
+        bfloat16: whether a CPU convolves in that format. The weights and the loss stay float32.
+
     Attributes:
         places: for each network, its member's index and its own among that member's.
         frozen_statistics: whether batch normalisation works as at inference.
     """
 
-    def __init__(self, ensemble: Ensemble, device: torch.device) -> None:
+    def __init__(self, ensemble: Ensemble, device: torch.device, bfloat16: bool = False) -> None:
         super().__init__()
+        self.bfloat16 = switch(bfloat16, "--bfloat16")
         self.ensemble = ensemble.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
         members = enumerate(ensemble.member_list())
         self.places = [(i, j) for i, member in members for j in range(len(member.trainable_networks()))]
@@ -73,7 +77,8 @@ class Trainees(nn.Module):
         index, network = self.places[turn]
         member = self.ensemble.member_list()[index]
         patches = member.own_channels(patches).contiguous(memory_format=torch.channels_last_3d)
-        return member.trainable_networks()[network](patches)
+        with torch.autocast("cpu", torch.bfloat16, enabled=self.bfloat16):
+            return member.trainable_networks()[network](patches)
 
     def fitting(self, patch_size: Sequence[int]) -> list[int]:
         """The patch size, if every network can take it."""
