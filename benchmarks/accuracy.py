@@ -50,6 +50,10 @@ class Variants:
     def default(self, data: dict[str, Any]) -> Results:
         yield "default", self._regions(data)
 
+    def float32(self, data: dict[str, Any]) -> Results:
+        part = self._config(bfloat16=False)
+        yield "float32", self._regions(data, part("inferer")(data["image"][None], part("network"))[0])
+
     def members(self, data: dict[str, Any]) -> Results:
         members = self._config()("network").members
         samples = [member(data["image"][None])[0] for member in members]

@@ -1,4 +1,4 @@
-"""Rigid registration of one sequence to another, by mutual information within the brain."""
+"""Rigid registration of one sequence to another, by mutual information in and around the brain."""
 
 from operator import itemgetter
 
@@ -24,9 +24,9 @@ class Target:
     def __init__(self, fixed: Volume, brain: np.ndarray) -> None:
         self.head_centre = _centre(fixed)
         self.pivot = apply_affine(fixed.grid.affine, ndimage.center_of_mass(brain))
-        # The brain's surface is among its clearest edges, so the masks reach beyond it.
-        masks = _pyramid(Volume(ndimage.uniform_filter(brain.astype(np.float32), 9), fixed.grid))
-        self.levels = list(zip(_pyramid(_windowed(fixed)), (mask > 0.1 for mask in masks), strict=True))
+        # Across thick slices the brain's surface and the skull are the only sharp edges, so the masks reach to both.
+        masks = _pyramid(Volume(ndimage.uniform_filter(brain.astype(np.float32), 15), fixed.grid))
+        self.levels = list(zip(_pyramid(_windowed(fixed)), (mask > 0.05 for mask in masks), strict=True))
 
     def register(self, moving: Volume) -> np.ndarray:
         """The motion (4, 4) from the moving image's RAS millimetres to ours."""

@@ -7,12 +7,17 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from custom_nets.networks import Ensemble
+from custom_nets.networks import AUNet, Ensemble
 from custom_nets.networks.blocks import ParallelDownsampling, Unit
+from custom_nets.options import switch
 
 
-def for_inference(ensemble: Ensemble, device: torch.device) -> Ensemble:
-    """Changes ``ensemble`` in place: parallel convolutions merged, batch normalisation folded, channels last."""
+def for_inference(ensemble: Ensemble, device: torch.device, bfloat16: bool = False) -> Ensemble:
+    """Changes ``ensemble`` in place: parallel convolutions merged, batch normalisation folded, channels last.
+
+    Args:
+        bfloat16: whether a CPU runs AU-Nets with batch normalisation in that format, all but their heads.
+    """
     for unit in [module for module in ensemble.eval().modules() if isinstance(module, Unit)]:
         if isinstance(unit.linear, ParallelDownsampling):
             unit.linear = _merged(list(unit.linear.branches))  # type: ignore[arg-type]
@@ -24,6 +29,9 @@ def for_inference(ensemble: Ensemble, device: torch.device) -> Ensemble:
         for module in ensemble.modules():
             if type(module) is nn.Conv3d and module.padding_mode == "zeros" and not isinstance(module.padding, str):
                 module.__class__ = _OneDnnConvolution
+            if isinstance(module, AUNet) and module.arguments["norm"] == "batch" and switch(bfloat16, "--bfloat16"):
+                module.encoder.bfloat16()
+                module.decoder.bfloat16()
     return ensemble.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
 
@@ -31,7 +39,7 @@ class _OneDnnConvolution(nn.Conv3d):
     """For a batch of one, torch sends small tensors and thin kernels to a path that is several times slower."""
 
     def forward(self, input: Tensor) -> Tensor:
-        padding = cast(tuple[int, ...], self.padding)
+        input, padding = input.to(self.weight.dtype), cast(tuple[int, ...], self.padding)
         return torch.mkldnn_convolution(input, self.weight, self.bias, padding, self.stride, self.dilation, self.groups)
 
 

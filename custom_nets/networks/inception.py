@@ -19,7 +19,7 @@ class PerSequenceConvolution(nn.Conv3d):
         group = torch.eye(self.groups, dtype=self.weight.dtype, device=self.weight.device)
         own_group = group.repeat_interleave(self.out_channels // self.groups, dim=0)
         dense = (own_group[:, :, None, None, None, None] * self.weight[:, None]).flatten(1, 2)
-        return F.conv3d(input, dense, self.bias, self.stride, self.padding)
+        return F.conv3d(input.to(dense.dtype), dense, self.bias, self.stride, self.padding)
 
 
 class MultiViewInception(nn.Module):

@@ -57,7 +57,7 @@ class Trainees(nn.Module):
 
     def __init__(self, ensemble: Ensemble, device: torch.device, bfloat16: bool = False) -> None:
         super().__init__()
-        self.bfloat16 = switch(bfloat16, "--bfloat16")
+        self.in_bfloat16 = switch(bfloat16, "--bfloat16")
         self.ensemble = ensemble.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
         members = enumerate(ensemble.member_list())
         self.places = [(i, j) for i, member in members for j in range(len(member.trainable_networks()))]
@@ -77,7 +77,7 @@ class Trainees(nn.Module):
         index, network = self.places[turn]
         member = self.ensemble.member_list()[index]
         patches = member.own_channels(patches).contiguous(memory_format=torch.channels_last_3d)
-        with torch.autocast("cpu", torch.bfloat16, enabled=self.bfloat16):
+        with torch.autocast("cpu", torch.bfloat16, enabled=self.in_bfloat16):
             return member.trainable_networks()[network](patches)
 
     def fitting(self, patch_size: Sequence[int]) -> list[int]:
