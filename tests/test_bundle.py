@@ -98,8 +98,8 @@ def test_the_shipped_weights_find_the_synthetic_tumour_and_none_where_there_is_n
 def test_bfloat16_changes_next_to_nothing(tmp_path):
     case, outputs = BRATS[0], []
     for bfloat16 in (False, True):
-        custom_nets.segment(ORIGINALS / case, tmp_path / str(bfloat16), bfloat16=bfloat16, report=False)
-        outputs.append([load(tmp_path / str(bfloat16) / case / f"{case}{end}.nii.gz") for end in ("", "_unc_whole")])
+        custom_nets.segment(ORIGINALS / case, tmp_path, bfloat16=bfloat16, report=False)
+        outputs.append([load(tmp_path / case / f"{case}{end}.nii.gz") for end in ("", "_unc_whole")])
     (labels, uncertainty), (fast_labels, fast_uncertainty) = outputs
     assert all(dice(labels == label, fast_labels == label) > 0.995 for label in (1, 2, 3))
     assert 0 < abs(uncertainty.astype(int) - fast_uncertainty).max() <= 4

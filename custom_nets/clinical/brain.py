@@ -38,6 +38,11 @@ def without_dim_rim(foreground: np.ndarray, image: np.ndarray) -> np.ndarray:
     return ndimage.binary_fill_holes(foreground & (deep | bright))
 
 
+def without_fine_gaps(measured: np.ndarray) -> np.ndarray:
+    """Bone can be as dark as padding, but is thinner."""
+    return ndimage.minimum_filter(ndimage.maximum_filter(measured, 11), 11)
+
+
 def roundness(brain: np.ndarray) -> float:
     """The Dice of the mask with the ellipsoid that has its centre and spread."""
     coarse = np.pad(brain[bounding_box(brain)][::3, ::3, ::3], 8)

@@ -7,7 +7,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from custom_nets.clinical.series import Series
-from custom_nets.clinical.weighting import described_contrast, is_anatomical, is_derived, names_an_agent, weighting
+from custom_nets.clinical.weighting import (
+    contradicts_its_tag,
+    described_contrast,
+    is_anatomical,
+    is_derived,
+    names_an_agent,
+    weighting,
+)
 from custom_nets.errors import InputError
 from custom_nets.studies.sequences import SEQUENCES, sequence_named
 
@@ -38,7 +45,7 @@ def choose(found: Sequence[Series], wanted: Sequence[str], labels: Mapping[str, 
     named = {sequence: by_label[label] for sequence, label in labels.items()}
     others = [series for series in _one_examination(found, named.values()) if series not in named.values()]
     anatomical = list(filter(is_anatomical, others))
-    originals = [series for series in anatomical if not is_derived(series)]
+    originals = [series for series in (*anatomical, *named.values()) if not is_derived(series)]
     usable = [series for series in anatomical if not is_derived(series) or _stands_in(series, originals)]
     fits = {name: [series for series in usable if weighting(series) == name] for name in ("T1", "T2", "FLAIR")}
     fits["T1"], fits["T1c"], unknown_order = _by_contrast(fits["T1"], named)
@@ -76,6 +83,8 @@ def _doubts(chosen: Mapping[str, Series], named: Mapping[str, Series]) -> Iterat
         and plain.number > enhanced.number
     ):
         yield f"{plain.name}, taken as T1, comes after T1c and may have contrast too"
+    if plain and "T1" not in named and contradicts_its_tag(plain):
+        yield f"{plain.name}, taken as T1, names a contrast agent"
     if enhanced and not plain and "T1c" not in named and not names_an_agent(enhanced):
         yield f"only its description says that {enhanced.name} has contrast"
 

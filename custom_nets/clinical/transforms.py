@@ -10,9 +10,17 @@ import numpy as np
 import torch
 from monai.transforms import Transform
 from nibabel.affines import apply_affine
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from custom_nets.clinical.brain import agreement_findings, extracted, shape_findings, without_dim_rim
+from custom_nets.clinical.brain import (
+    PLAUSIBLE_ML,
+    agreement_findings,
+    extracted,
+    shape_findings,
+    without_dim_rim,
+    without_fine_gaps,
+)
 from custom_nets.clinical.choice import contrast_error
 from custom_nets.clinical.edge_match import edge_matches
 from custom_nets.clinical.head import Head
@@ -40,7 +48,7 @@ MOST_ROTATION_DEGREES = 45
 CONTRAST_MARGIN = 4.0
 _STRIPPED_DICE = 0.8
 _ON_THE_HEAD = 0.8
-_EXTRACTED = "extracted"
+_EXTRACTED, _STRIPPED = "extracted", "already skull-stripped"
 
 
 class ReadHeadd(Transform):
@@ -81,9 +89,11 @@ class FindBraind(HeadStepd):
             brain, head.brain_source = extracted(image), _EXTRACTED
             foreground = mask_on(grid, foreground_of(reference.voxels, head.study.images[name]), reference.grid)
             if dice(brain, foreground) > _STRIPPED_DICE:
-                brain, head.brain_source = without_dim_rim(foreground, image), "already skull-stripped"
+                brain, head.brain_source = without_dim_rim(foreground, image), _STRIPPED
             elif name not in ("T1", "T1c"):
                 yield Finding("the brain can be extracted only from T1 or T1c", "give a --brain_mask", sure=True)
+            else:
+                field_of_view &= without_fine_gaps(reference.shows(grid))
         if not (brain := brain & field_of_view).any():
             raise InputError(f"no brain was found in {name}; check that it shows a head, and any --brain_mask")
         head.brain = Volume(brain.astype(np.float32), grid)
@@ -106,9 +116,20 @@ class RegisterSequencesd(HeadStepd):
 
 
 class ConfirmBraind(HeadStepd):
-    """Extracts the brain from T1 too, and keeps what either finds: a tumour that fools one seldom fools both."""
+    """Adds the brain that other sequences show, so that nothing is lost because the reference lacks it.
+
+    A head's brain is extracted from T1 too: a tumour that fools one extraction seldom fools both.
+    """
 
     def findings(self, head: Head) -> Iterator[Finding]:
+        if head.brain_source == _STRIPPED:
+            grid, brain = head.whole_grid, head.brain.voxels > 0
+            padding = head.reference.covers(grid) & ~head.reference.shows(grid)
+            for name in head.volumes.keys() - {head.study.reference}:
+                shown = head.registered(name).shows(grid)
+                if 0 < np.count_nonzero(shown) / 1000 < PLAUSIBLE_ML[1]:
+                    brain |= without_dim_rim(shown, head.whole(name)) & padding
+            head.brain = Volume(brain.astype(np.float32), grid)
         if head.brain_source == _EXTRACTED and {"T1", "T1c"} <= set(head.volumes):
             seen = head.registered("T1").shows(head.whole_grid) & head.reference.covers(head.whole_grid)
             first, second = head.brain.voxels > 0, extracted(head.whole("T1")) & seen
@@ -117,13 +138,14 @@ class ConfirmBraind(HeadStepd):
 
 
 class CheckCoveraged(HeadStepd):
-    """Whether each sequence shows the whole brain."""
+    """Whether each sequence shows the whole brain, but for the outer 3 mm, on which brain masks differ."""
 
     def findings(self, head: Head) -> Iterator[Finding]:
+        brain = head.brain.voxels > 0
+        inner = ndimage.minimum_filter(brain, 7)
         for name in head.volumes:
-            if (
-                share := head.registered(name).shows(head.brain.grid)[head.brain.voxels > 0].mean()
-            ) < DOUBTFUL_COVERAGE:
+            share = head.registered(name).shows(head.brain.grid)[inner if inner.any() else brain].mean()
+            if share < DOUBTFUL_COVERAGE:
                 remedy = f"give a series that covers it all, or leave {name} out by --sequences"
                 yield Finding(f"{name} covers only {share:.0%} of the brain", remedy, sure=share < WRONG_COVERAGE)
 

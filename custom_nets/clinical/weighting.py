@@ -30,16 +30,20 @@ _NAMES = {
 }
 _AGENT = r"(c|ce|con[a-z]*|gad[a-z]*|gd|km|mdc|enh[a-z]*)"
 _WITHOUT = r"(pre|before|prior.to|no|non|un|w/?o(ut)?|without|sans|avant|sin|sem|senza|ohne|vor|zonder|uten|utan|bez)"
-_NOT_ABOUT_CONTRAST = re.compile(r"(pre|post).?(op|surg|chemo|rad|rt|treat|therap|bio|er|fos)[a-z]*|c.?spine", re.I)
+_NOT_ABOUT_CONTRAST = re.compile(
+    r"(pre|post).?(op|surg|chemo|rad|rt|treat|therap|bio|er|fos)[a-z]*|(?<!\+)c.?spine", re.I
+)
 _BEFORE_CONTRAST = re.compile(
-    rf"(?<![^ _(])(-{_AGENT}|{_AGENT}-|s/c)(?![^ _)])|\(-\) ?{_AGENT}?|{_AGENT} ?\(-\)|"
-    + _words(rf"{_WITHOUT}.?{_AGENT}|pre(reg)?|nativ[eo]?|plain|w/?o").pattern,
+    rf"\(-\) ?{_AGENT}?|{_AGENT} ?\(-\)|"
+    + _words(rf"{_WITHOUT}.?{_AGENT}|pre(reg)?|nativ[eo]?|plain|w/?o|s/c").pattern,
     re.I,
 )
+# The minus of "-Gd" or "C-" may be a mere dash.
+_MINUS_AGENT = re.compile(rf"(?<![^ _(])(-{_AGENT}|{_AGENT}-)(?![^ _)])", re.I)
 # A C joined by a hyphen, as in T1-C, is written for either.
 _AFTER_CONTRAST = re.compile(
     r"\+\s*(c|gd|km)|(?<![a-z])c\s*\+|post|t1w?(.?ce|c(?![a-z]))|(?<![^ _])c(?![^ _])|"
-    + _words(r"ce|gd|gad\w*|km|mdc|contrast\w*|enh\w*").pattern,
+    + _words(r"[wc]/c|\(c\)|ce|gd|gad\w*|km|mdc|contrast\w*|enh\w*").pattern,
     re.I,
 )
 _NO_AGENT = re.compile(r"|no|none|n|n/a|0|false|-", re.I)
@@ -57,6 +61,8 @@ def is_anatomical(series: Series) -> bool:
         or ("GR" in scanning and "SE" not in scanning and tags.number("EchoTime") > 14)
         # Some scanners call their fast spin echo EP too, but then they name it.
         or ("EP" in scanning and not _named(series))
+        # Alone, the name of this acceleration stands for its calibration scan.
+        or ("asset" in series.description.lower() and not _named(series))
     )
 
 
@@ -84,8 +90,14 @@ def weighting(series: Series) -> str | None:
 def described_contrast(series: Series) -> bool | None:
     """Whether the description says that contrast agent was given, or that none was; ``None`` for neither or both."""
     rest, before = _BEFORE_CONTRAST.subn(" ", _NOT_ABOUT_CONTRAST.sub(" ", series.description))
-    after = bool(_AFTER_CONTRAST.search(rest))
-    return None if after == bool(before) else after
+    after = bool(_AFTER_CONTRAST.search(_MINUS_AGENT.sub(" ", rest)))
+    said_without = bool(before or (_MINUS_AGENT.search(rest) and not names_an_agent(series)))
+    return None if after == said_without else after
+
+
+def contradicts_its_tag(series: Series) -> bool:
+    """Whether only a minus speaks against contrast, while the tag names an agent."""
+    return described_contrast(series) is None and bool(_MINUS_AGENT.search(series.description))
 
 
 def names_an_agent(series: Series) -> bool:

@@ -46,6 +46,7 @@ def chosen(root, **options):
             )
         ),
         *((name, (600, 12, None), "T1", True) for name in ("T1-Gd", "T1 FS C", "T1c", "AX T1 POST PERFUSION")),
+        *((name, (600, 12, None), "T1", True) for name in ("AX T1 W/C", "T1 C/C", "T1(C)", "T1+C spine")),
         *((name, (600, 12, None), "T1", None) for name in ("AX T1-C", "T1 C-SPINE", "3DT1", "Ax FSPGR 3D ASSET")),
         ("T1wCE", (None, None, None), "T1", True),
         ("T1w", (None, None, None), "T1", None),
@@ -70,6 +71,7 @@ def test_other_series_and_files_are_passed_over(four_series, add_series):
     add_series("T1", SeriesNumber=14, SeriesDescription="t2_fl2d_tra", ScanningSequence="GR", EchoTime=20)
     add_series("T2", SeriesNumber=15, Modality="CT", PatientID="another")
     add_series("T1", SeriesNumber=16, SeriesDescription="ASSET Cal")
+    add_series("T1", SeriesNumber=17, SeriesDescription="Ax ASSET")
     (four_series / "._notes.zip").write_bytes(b"Finder's")
     (four_series / "notes.txt").write_text("not an image")
     (four_series / "DICOMDIR").write_bytes(bytes(128) + b"DICM")
@@ -108,6 +110,19 @@ def test_contrast_that_nothing_confirms_is_marked(add_series, tmp_path):
     add_series("T1c", SeriesDescription="T1 post", ContrastBolusAgent=None)
     assert "only its description" in find_raw_studies(tmp_path, "T1c")[0].doubts[0]
     assert not find_raw_studies(tmp_path, "T1c", series="T1c=7")[0].doubts
+
+
+def test_a_minus_alone_does_not_overrule_the_agents_tag(add_series, tmp_path):
+    add_series("T1c", SeriesNumber=5, SeriesDescription="AX T1 -GADO")
+    add_series("T1c", SeriesDescription="COR T1 +C")
+    assert "names a contrast agent" in find_raw_studies(tmp_path, "T1,T1c")[0].doubts[0]
+
+
+def test_the_reformat_of_a_named_series_is_no_other_sequence(add_series, tmp_path):
+    add_series("T1c")
+    add_series("T1", SeriesDescription="MPR cor", ImageType=["DERIVED", "SECONDARY"])
+    with pytest.raises(InputError, match="no series looks like T1 "):
+        chosen(tmp_path, sequences="T1,T1c", series="T1c=7")
 
 
 def test_the_long_echo_of_a_double_echo_series(add_series, tmp_path):

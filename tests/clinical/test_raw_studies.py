@@ -130,14 +130,24 @@ def test_another_persons_sequence_is_an_error_and_no_result(scanned, segment, tm
 
 
 @needs_real_data
-def test_padding_in_place_of_slices_counts_as_missing(scanned, segment, tiny_run, tmp_path):
+@pytest.mark.parametrize(("padded", "whole"), [("FLAIR", "T1c"), ("T1c", "FLAIR")])
+def test_padding_in_place_of_slices_counts_as_missing(scanned, segment, tmp_path, padded, whole):
     """As in a series that was resampled to another's grid."""
-    padded = scanned.voxels["FLAIR"] * (np.arange(SHAPE[2]) < 16)
-    write_series(tmp_path / "dicom", scanned.voxels["T1c"], scanned.affine, PROTOCOL["T1c"])
-    write_series(tmp_path / "dicom", padded, scanned.affine, PROTOCOL["FLAIR"])
-    (result,) = segment(tmp_path / "dicom", raw=True, sequences="T1c,FLAIR", weights=tiny_run, report=False)
-    assert any(reason.startswith("FLAIR covers only") for reason in result["review_reasons"])
-    assert 0.6 < result["raw"]["sequences"]["FLAIR"]["coverage"] < 0.93 < result["raw"]["sequences"]["T1c"]["coverage"]
+    for name, slices in ((padded, 15), (whole, SHAPE[2])):
+        voxels = scanned.voxels[name] * (np.arange(SHAPE[2]) < slices)
+        write_series(tmp_path / "dicom", voxels, scanned.affine, PROTOCOL[name])
+    (result,) = segment(tmp_path / "dicom", raw=True, sequences="T1c,FLAIR", report=False)
+    assert any(reason.startswith(f"{padded} covers only") for reason in result["review_reasons"])
+    sequences = result["raw"]["sequences"]
+    assert 0.6 < sequences[padded]["coverage"] < 0.93 < sequences[whole]["coverage"]
+
+
+@needs_a_head
+def test_a_head_that_padding_cuts_is_marked(segment, tmp_path):
+    (head,), grid = read_image(HEAD)
+    write_image(tmp_path / "cases/a_t1.nii.gz", head * (np.arange(head.shape[2]) < 125), grid)
+    (result,) = segment(tmp_path / "cases", raw=True, sequences="T1", report=False)
+    assert any("cuts through the brain" in reason for reason in result["review_reasons"])
 
 
 @needs_real_data

@@ -84,7 +84,8 @@ def cases(tmp_path_factory):
     write_study(folder / "cases" / "labelled", affine=LPS, seg=np.where(labels == 3, 4, labels).astype(np.uint8))
     for seed in (1, 2, 3):
         write_study(folder / "cases" / f"new{seed}", seed, affine=LPS, seg=None)
-    return folder, {result["case"]: result for result in custom_nets.segment(folder / "cases", folder / "out")}
+    results = custom_nets.segment(folder / "cases", folder / "out", bfloat16=False)
+    return folder, {result["case"]: result for result in results}
 
 
 def test_an_annotators_round_in_our_app(cases, tmp_path):
