@@ -54,7 +54,8 @@ def time_monai_label(python: Path, cases: Path, case: str, workspace: Path) -> N
             print(f"| MONAI Label, {step} | {time.time() - started:.1f} | |", flush=True)
             started = time.time()
     finally:
-        server.terminate()
+        server.kill()
+        server.wait()
 
 
 def main(cases: Path, cascade: Path | None, label_python: Path | None, scratch: Path) -> None:

@@ -27,7 +27,7 @@ def keep_freed_memory() -> None:
 
 
 def return_freed_memory() -> None:
-    """Kept memory fragments as brains of different sizes pass, so a long run gives it back now and then."""
+    """Kept memory fragments as brains of different sizes pass, so a cohort gives it back after each."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
 

@@ -75,7 +75,7 @@ class CohortEvaluator(Evaluator):
         self.results: list[dict[str, Any]] = []
         self.failures: dict[str, str] = {}
         super().__init__(device, val_data_loader, val_handlers=val_handlers, event_names=[StudyEvents], decollate=False)
-        self.add_event_handler(Events.ITERATION_COMPLETED(every=8), return_freed_memory)
+        self.add_event_handler(Events.ITERATION_COMPLETED, return_freed_memory)
 
     def run(self, global_epoch: int = 1) -> list[dict[str, Any]]:  # type: ignore[override]
         """Raises :class:`InputError` after the last study, if any failed."""
