@@ -10,7 +10,7 @@ from monai.utils import ensure_tuple
 from torch import Tensor, nn
 
 from custom_nets.errors import InputError
-from custom_nets.networks import Ensemble, load_ensemble
+from custom_nets.networks import AUNet, Ensemble, load_ensemble
 from custom_nets.networks.weights import CHECKPOINT_NAME, read_tensors, rebuilt
 from custom_nets.options import PathLike, count, switch
 
@@ -44,11 +44,19 @@ def _under_way(run_dir: Path, network_def: Ensemble) -> Ensemble | None:
     return ensemble
 
 
+def _safe_in_bfloat16(network: nn.Module, patches: Tensor) -> bool:
+    """Torch 2.13 gives wrong bfloat16 gradients for a kernel larger than its input, so we must know the sizes."""
+    if not isinstance(network, AUNet):
+        return False
+    reduction = network.arguments["input_stride"] * 2 ** (len(network.arguments["widths"]) - 1)
+    return min(patches.shape[2:]) >= max(4 * reduction, 16)
+
+
 class Trainees(nn.Module):
     """All the members' networks. One step runs one of them, so only that one learns.
 
     Args:
-        bfloat16: whether a CPU convolves in that format. The weights and the loss stay float32.
+        bfloat16: whether a CPU convolves in that format, where that is safe. The weights and the loss stay float32.
 
     Attributes:
         places: for each network, its member's index and its own among that member's.
@@ -77,8 +85,9 @@ class Trainees(nn.Module):
         index, network = self.places[turn]
         member = self.ensemble.member_list()[index]
         patches = member.own_channels(patches).contiguous(memory_format=torch.channels_last_3d)
-        with torch.autocast("cpu", torch.bfloat16, enabled=self.in_bfloat16):
-            return member.trainable_networks()[network](patches)
+        trainee = member.trainable_networks()[network]
+        with torch.autocast("cpu", torch.bfloat16, enabled=self.in_bfloat16 and _safe_in_bfloat16(trainee, patches)):
+            return trainee(patches)
 
     def fitting(self, patch_size: Sequence[int]) -> list[int]:
         """The patch size, if every network can take it."""

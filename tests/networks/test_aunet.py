@@ -10,6 +10,7 @@ from custom_nets.api import CONFIGS
 from custom_nets.inferers.runtime import for_inference
 from custom_nets.networks import AUNet, Cascade, Ensemble, MultiView, WindowedMember
 from custom_nets.networks.inception import MultiViewInception, PerSequenceConvolution
+from custom_nets.training.trainees import Trainees
 
 VIEWS = {"sagittal": 3, "axial": 5, "coronal": 7}
 
@@ -68,3 +69,15 @@ def test_the_fast_runtime_computes_the_same():
         fast = for_inference(deepcopy(ensemble), torch.device("cpu"))
         for plain, folded in zip(networks, (n for m in fast.members for n in m.trainable_networks()), strict=True):
             torch.testing.assert_close(folded(image), plain.eval()(image), atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("size", [16, 32, 64])
+def test_training_in_bfloat16_gives_every_kernel_its_gradient(size):
+    torch.manual_seed(0)
+    member, patches, gradients = configured("member_2_5d"), torch.randn(2, 4, size, size, size), []
+    kernels = [parameter for parameter in member.parameters() if parameter.ndim == 5]
+    for bfloat16 in (False, True):
+        logits = Trainees(Ensemble([member]), torch.device("cpu"), bfloat16).eval()(patches, 0)
+        gradients.append(torch.autograd.grad(logits.float().square().mean(), kernels))
+    assert logits.dtype == (torch.bfloat16 if size == 64 else torch.float32)
+    assert all((plain - fast).norm() < 0.3 * plain.norm() for plain, fast in zip(*gradients, strict=True))
