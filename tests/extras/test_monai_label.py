@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -49,7 +50,9 @@ def server(command, port):
                 if probe.connect_ex(("127.0.0.1", port)) == 0:
                     break
             time.sleep(0.5)
-        yield MONAILabelClient(f"http://127.0.0.1:{port}")
+        # The client saves an answer under the server's name for it, which the server deletes from the shared folder.
+        with tempfile.TemporaryDirectory() as downloads:
+            yield MONAILabelClient(f"http://127.0.0.1:{port}", tmpdir=downloads)
     finally:
         process.kill()
         process.wait()
