@@ -35,10 +35,11 @@ class Variants:
     def __init__(self, weights: list[str] | None) -> None:
         self._config = cache(lambda **options: inference_config(weights=weights, **options).get_parsed_content)
 
-    def _sampled(self, data: dict[str, Any], **options: str) -> Consensus:
-        return self._config(**options)("inferer")(data["image"][None], self._config()("network"))[0]
+    def _sampled(self, data: dict[str, Any], **options: Any) -> Consensus:
+        part = self._config(**options)
+        return part("inferer")(data["image"][None], part("network"))[0]
 
-    def _regions(self, data: dict[str, Any], consensus: Consensus | None = None, **options: str) -> np.ndarray:
+    def _regions(self, data: dict[str, Any], consensus: Consensus | None = None, **options: Any) -> np.ndarray:
         consensus = self._sampled(data, **options) if consensus is None else consensus
         # The last three steps need the study's own grid, which a tilted head has left.
         steps = self._config(**options)("postprocessing")
@@ -51,8 +52,7 @@ class Variants:
         yield "default", self._regions(data)
 
     def float32(self, data: dict[str, Any]) -> Results:
-        part = self._config(bfloat16=False)
-        yield "float32", self._regions(data, part("inferer")(data["image"][None], part("network"))[0])
+        yield "float32", self._regions(data, bfloat16=False)
 
     def members(self, data: dict[str, Any]) -> Results:
         members = self._config()("network").members

@@ -75,16 +75,11 @@ def _doubts(chosen: Mapping[str, Series], named: Mapping[str, Series]) -> Iterat
     for series in (each for each in chosen.values() if each.lost_files):
         yield f"{series.name} has a file that gives no slice, so it may be incomplete"
     plain, enhanced = chosen.get("T1"), chosen.get("T1c")
-    if (
-        plain
-        and enhanced
-        and "T1" not in named
-        and described_contrast(plain) is None
-        and plain.number > enhanced.number
-    ):
-        yield f"{plain.name}, taken as T1, comes after T1c and may have contrast too"
-    if plain and "T1" not in named and contradicts_its_tag(plain):
-        yield f"{plain.name}, taken as T1, names a contrast agent"
+    if plain and "T1" not in named:
+        if enhanced and described_contrast(plain) is None and plain.number > enhanced.number:
+            yield f"{plain.name}, taken as T1, comes after T1c and may have contrast too"
+        if contradicts_its_tag(plain):
+            yield f"{plain.name}, taken as T1, names a contrast agent"
     if enhanced and not plain and "T1c" not in named and not names_an_agent(enhanced):
         yield f"only its description says that {enhanced.name} has contrast"
 
