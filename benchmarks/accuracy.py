@@ -17,13 +17,13 @@ from scipy.spatial.transform import Rotation
 from torch.nn import functional as F
 
 from benchmarks.pipeline import inference_config
-from custom_nets.metrics.overlap import dice
-from custom_nets.metrics.statistics import with_interval
-from custom_nets.studies.label_files import regions_in_scan, schemes_of
-from custom_nets.studies.sequences import SEQUENCES
-from custom_nets.transforms.geometry import warped
-from custom_nets.transforms.model_grid import ToModelGridd
-from custom_nets.uncertainty.consensus import Consensus
+from custom_nets.core.overlap import dice
+from custom_nets.core.sequences import SEQUENCES
+from custom_nets.evaluation.statistics import with_interval
+from custom_nets.inference.model_grid import ToModelGridd
+from custom_nets.inference.running_summary import RunningSummary
+from custom_nets.inference.warping import warp_volumes
+from custom_nets.studies.reading.label_files import regions_in_scan, schemes_of
 
 # A variant's name, and the regions that it found.
 Results = Iterator[tuple[str, np.ndarray]]
@@ -35,15 +35,15 @@ class Variants:
     def __init__(self, weights: list[str] | None) -> None:
         self._config = cache(lambda **options: inference_config(weights=weights, **options).get_parsed_content)
 
-    def _sampled(self, data: dict[str, Any], **options: Any) -> Consensus:
+    def _sampled(self, data: dict[str, Any], **options: Any) -> RunningSummary:
         part = self._config(**options)
         return part("inferer")(data["image"][None], part("network"))[0]
 
-    def _regions(self, data: dict[str, Any], consensus: Consensus | None = None, **options: Any) -> np.ndarray:
-        consensus = self._sampled(data, **options) if consensus is None else consensus
-        # The last three steps need the study's own grid, which a tilted head has left.
+    def _regions(self, data: dict[str, Any], summary: RunningSummary | None = None, **options: Any) -> np.ndarray:
+        summary = self._sampled(data, **options) if summary is None else summary
+        # The later steps need the study's own grid, which a tilted head has left.
         steps = self._config(**options)("postprocessing")
-        return steps(data | {"pred": consensus}, end=len(steps.transforms) - 3)["regions"]
+        return steps(data | {"samples": summary}, end=3)["regions"]
 
     def _with_images(self, data: dict[str, Any], images: dict[str, np.ndarray], **changes: Any) -> dict[str, Any]:
         return ToModelGridd()({"scan": replace(data["scan"], images=images, **changes)})
@@ -61,20 +61,20 @@ class Variants:
         for index, member in enumerate(members):
             groups.setdefault("2.5D members" if member.network.arguments["views"] else "3D members", []).append(index)
         for name, chosen in groups.items():
-            consensus = Consensus((data["image"] != 0).any(0))
+            summary = RunningSummary((data["image"] != 0).any(0))
             for index in chosen:
-                consensus.add(samples[index])
-            yield name, self._regions(data, consensus)
+                summary.add(samples[index])
+            yield name, self._regions(data, summary)
             if name == "all members":
-                yield from ((f"{crf} CRF", self._regions(data, consensus, crf=crf)) for crf in ("naive", "uncertainty"))
+                yield from ((f"{crf} CRF", self._regions(data, summary, crf=crf)) for crf in ("naive", "uncertainty"))
 
     def flips(self, data: dict[str, Any]) -> Results:
         yield "flips", self._regions(data, tta="flips")
 
     def monte_carlo(self, data: dict[str, Any]) -> Results:
-        consensus = self._sampled(data, tta="monte_carlo")
+        summary = self._sampled(data, tta="monte_carlo")
         for crf in ("none", "naive", "uncertainty"):
-            yield f"Monte Carlo, CRF {crf}", self._regions(data, consensus, tta="monte_carlo", crf=crf)
+            yield f"Monte Carlo, CRF {crf}", self._regions(data, summary, tta="monte_carlo", crf=crf)
 
     def subsets(self, data: dict[str, Any]) -> Results:
         for subset in (each for size in (3, 2, 1) for each in itertools.combinations(SEQUENCES, size)):
@@ -91,10 +91,10 @@ class Variants:
         """Nodding by 15 degrees; the result is turned back."""
         turn, shape = Rotation.from_euler("x", 15, degrees=True).as_matrix(), data["scan"].brain.shape
         field = tuple(np.ceil(abs(turn) @ shape).astype(int).tolist())
-        brain = warped(torch.from_numpy(data["scan"].brain)[None], turn, field)[0].numpy() >= 0.5
-        images = dict(zip(SEQUENCES, warped(data["image"], turn, field).numpy() * brain, strict=True))
+        brain = warp_volumes(torch.from_numpy(data["scan"].brain)[None], turn, field)[0].numpy() >= 0.5
+        images = dict(zip(SEQUENCES, warp_volumes(data["image"], turn, field).numpy() * brain, strict=True))
         regions = torch.from_numpy(self._regions(self._with_images(data, images, brain=brain)))
-        yield "tilted 15 degrees", warped(regions, turn.T, shape).numpy() > 0.5
+        yield "tilted 15 degrees", warp_volumes(regions, turn.T, shape).numpy() > 0.5
 
 
 @torch.no_grad()

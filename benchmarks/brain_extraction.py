@@ -16,10 +16,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.heads import HEAD, HEAD_BRAIN, padded_study, with_skull
-from custom_nets.clinical.brain import extracted
-from custom_nets.metrics.overlap import dice
-from custom_nets.studies.discovery import find_studies
-from custom_nets.studies.images import Grid, read_image, write_image
+from custom_nets.clinical.preparation.brain import extract_brain
+from custom_nets.core.overlap import dice
+from custom_nets.studies.finding.discovery import find_studies
+from custom_nets.studies.reading.images import Grid, read_image, write_image
 
 
 def robex(folder: Path, head: np.ndarray) -> np.ndarray:
@@ -39,7 +39,7 @@ def heads(cases: str) -> Iterator[tuple[str, np.ndarray, np.ndarray, np.ndarray 
 
 
 def main(cases: str, robex_folder: Path | None) -> None:
-    tools: dict[str, Callable] = {"deepbet": extracted} | (
+    tools: dict[str, Callable] = {"deepbet": extract_brain} | (
         {"ROBEX": partial(robex, robex_folder)} if robex_folder else {}
     )
     for name, head, brain, tumour in heads(cases):

@@ -12,7 +12,7 @@ from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage, generate_uid
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from custom_nets.studies.images import LPS_TO_RAS
+from custom_nets.studies.reading.images import LPS_TO_RAS
 
 PROTOCOL: dict[str, dict[str, Any]] = {
     "T1": {"SeriesNumber": 2, "SeriesDescription": "t1_se_tra", "RepetitionTime": 500, "EchoTime": 10},

@@ -18,9 +18,9 @@ import numpy as np
 from nibabel.affines import from_matvec
 
 from benchmarks.speed import linked, process
-from custom_nets.api import CONFIGS
-from custom_nets.studies.discovery import find_studies
-from custom_nets.studies.images import Grid, read_image, write_image
+from custom_nets.files import CONFIGS
+from custom_nets.studies.finding.discovery import find_studies
+from custom_nets.studies.reading.images import Grid, read_image, write_image
 from custom_nets.studies.study import Study
 
 COHORT = 50

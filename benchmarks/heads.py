@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from custom_nets.studies.frame import bounding_box
-from custom_nets.studies.images import read_image
+from custom_nets.core.morphology import bounding_box
+from custom_nets.studies.reading.images import read_image
 from custom_nets.studies.study import Study
 
 # From Debian's mricron-data: a head in RAS at 1 mm, and its brain.

@@ -11,7 +11,7 @@ from monai import transforms
 from monai.inferers import SlidingWindowInferer
 from monai.networks.nets import DynUNet, SegResNet
 
-from custom_nets.studies.discovery import find_studies
+from custom_nets.studies.finding.discovery import find_studies
 
 
 def zoo() -> tuple[torch.nn.Module, SlidingWindowInferer, list]:

@@ -17,12 +17,12 @@ from nibabel.affines import apply_affine, from_matvec
 from benchmarks.dicom_studies import PROTOCOL, random_motion, slab, sliced, write_series
 from benchmarks.heads import padded_study, with_skull
 from custom_nets import segment
-from custom_nets.metrics.overlap import dice
-from custom_nets.studies.discovery import find_studies
-from custom_nets.studies.frame import bounding_box
-from custom_nets.studies.images import Grid, read_image, write_image
-from custom_nets.studies.label_files import schemes_of
-from custom_nets.studies.labels import DEFAULT_SCHEME, SCHEMES
+from custom_nets.core.labels import DEFAULT_SCHEME, SCHEMES
+from custom_nets.core.morphology import bounding_box
+from custom_nets.core.overlap import dice
+from custom_nets.studies.finding.discovery import find_studies
+from custom_nets.studies.reading.images import Grid, read_image, write_image
+from custom_nets.studies.reading.label_files import schemes_of
 from custom_nets.studies.study import Study
 
 SHAPE, SPACING = (256, 256, 23), (0.9, 0.9, 6.5)

@@ -19,14 +19,13 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.pipeline import inference_config
-from custom_nets.api import CONFIGS
-from custom_nets.files import BUNDLE_ROOT
+from custom_nets.core.overlap import dice
+from custom_nets.files import BUNDLE_ROOT, CONFIGS
 from custom_nets.handlers.images import StudyHandler
-from custom_nets.metrics.overlap import dice
+from custom_nets.inference.entropy import as_percent
 from custom_nets.networks import load_ensemble
-from custom_nets.studies.discovery import find_studies
+from custom_nets.studies.finding.discovery import find_studies
 from custom_nets.studies.study import Study
-from custom_nets.uncertainty.entropy import as_percent
 
 MODULE = (sys.executable, "-m")
 
@@ -104,9 +103,9 @@ def stages_and_fidelity(cases: Path, weights: list[str] | None, scratch: Path, s
         for step in part("preprocessing").transforms:
             data = timed(step, data)
         with FlopCounterMode(display=False) as counter:
-            reference = part("postprocessing")(data | {"pred": part("inferer")(data["image"][None], plain)[0]})
+            reference = part("postprocessing")(data | {"samples": part("inferer")(data["image"][None], plain)[0]})
         flops.append(counter.get_total_flops())
-        (data["pred"],) = timed(part("inferer"), data["image"][None], part("network"))
+        (data["samples"],) = timed(part("inferer"), data["image"][None], part("network"))
         for step in part("postprocessing").transforms:
             data = timed(step, data)
         for handler in (each for each in part("handlers") if isinstance(each, StudyHandler)):

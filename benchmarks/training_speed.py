@@ -16,8 +16,8 @@ from monai.data import CacheDataset, DataLoader
 from monai.engines import SupervisedTrainer
 from monai.losses import DiceFocalLoss
 
-from custom_nets.api import CONFIGS
-from custom_nets.studies.discovery import find_studies
+from custom_nets.files import CONFIGS
+from custom_nets.studies.finding.discovery import find_studies
 
 STEPS, WARM_UP_STEPS, PATCHES = 45, 5, 4
 BOTH = ("image", "label")

@@ -1,7 +1,7 @@
 """Glioma segmentation from four MRI sequences, with how far to trust it."""
 
-from custom_nets.api import calibrate, evaluate, segment, train
-from custom_nets.errors import InputError
+from custom_nets.apps.api import calibrate, evaluate, segment, train
+from custom_nets.core.errors import InputError
+from custom_nets.core.version import __version__
 
-__version__ = "0.2.0"
-__all__ = ["InputError", "calibrate", "evaluate", "segment", "train"]
+__all__ = ["InputError", "__version__", "calibrate", "evaluate", "segment", "train"]

@@ -1,43 +1,8 @@
-"""Where the bundle lies, and how a file is replaced without ever being half written."""
+"""Where the bundle's own files are."""
 
-import os
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
-
-from custom_nets.errors import InputError
 
 _PACKAGE = Path(__file__).resolve().parent
 # A wheel carries the bundle inside the package; a checkout has it beside the package.
 BUNDLE_ROOT = _PACKAGE / "bundle" if (_PACKAGE / "bundle").is_dir() else _PACKAGE.parent / "bundle"
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of ``path`` once it is complete and on disk."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
-    try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def write_text(path: Path, text: str) -> None:
-    """As UTF-8. A file name that is not valid Unicode is escaped, not fatal."""
-    with replacing(path) as file:
-        file.write(text.encode(errors="backslashreplace"))
-
-
-def refuse_to_replace(path: Path, mark: str) -> None:
-    """Raises if ``path`` is someone else's file: ours have ``mark`` near their start."""
-    if path.exists():
-        with path.open("rb") as file:
-            if mark.encode() not in file.read(1000):
-                raise InputError(f"{path} is not our output; move it away, or choose another --output_dir")
+CONFIGS = BUNDLE_ROOT / "configs"

@@ -2,10 +2,12 @@ import pytest
 from hypothesis import settings
 
 import custom_nets
+from custom_nets.core.memory import keep_freed_memory
 from tests.support import TINY, write_cohort, write_study
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+keep_freed_memory()
 
 
 @pytest.fixture(scope="session")

@@ -13,7 +13,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from custom_nets.api import CONFIGS
+from custom_nets.files import CONFIGS
 from custom_nets.studies.phantom import synthetic_head
 
 ROOT = Path(__file__).parents[1]

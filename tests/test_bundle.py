@@ -10,9 +10,8 @@ import torch
 from monai.bundle import ConfigParser, ConfigWorkflow
 
 import custom_nets
-from custom_nets.api import CONFIGS
-from custom_nets.files import BUNDLE_ROOT
-from custom_nets.metrics.overlap import dice
+from custom_nets.core.overlap import dice
+from custom_nets.files import BUNDLE_ROOT, CONFIGS
 from custom_nets.networks import load_ensemble
 from custom_nets.networks.description import describe
 from custom_nets.studies.phantom import synthetic_head

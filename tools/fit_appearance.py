@@ -11,11 +11,11 @@ from collections import Counter
 
 import numpy as np
 
-from custom_nets.studies.appearance import MODEL_FILE, Appearance, Features, pair_features
-from custom_nets.studies.checks import Finding, naming, physical_findings
-from custom_nets.studies.discovery import find_studies
-from custom_nets.studies.scan import read_scan
-from custom_nets.studies.sequences import SEQUENCES
+from custom_nets.core.sequences import SEQUENCES
+from custom_nets.studies.checks.appearance import MODEL_FILE, Appearance, Features, pair_features
+from custom_nets.studies.checks.plausibility import Finding, naming, physical_findings
+from custom_nets.studies.finding.discovery import find_studies
+from custom_nets.studies.reading.scan import read_scan
 
 
 def verdict(findings: list[Finding]) -> str:

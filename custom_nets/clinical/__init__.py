@@ -1,1 +1,29 @@
-"""Raw clinical studies in, DICOM SEG out. It needs the extra ``[clinical]``; ``configs/raw.json`` wires it in."""
+"""Raw studies: DICOM in and out, registration and brain extraction. It needs the extra ``[clinical]``."""
+
+from custom_nets.clinical.discovery import find_raw_studies
+from custom_nets.clinical.handlers import OtherGridsHandler, SegHandler, other_grids
+from custom_nets.clinical.preparation.transforms import (
+    CheckCoveraged,
+    ConfirmBraind,
+    FindBraind,
+    RawToModelGridd,
+    RawToScand,
+    ReadRawScand,
+    RegisterSequencesd,
+)
+from custom_nets.clinical.report import RawReportHandler
+
+__all__ = [
+    "CheckCoveraged",
+    "ConfirmBraind",
+    "FindBraind",
+    "OtherGridsHandler",
+    "RawReportHandler",
+    "RawToModelGridd",
+    "RawToScand",
+    "ReadRawScand",
+    "RegisterSequencesd",
+    "SegHandler",
+    "find_raw_studies",
+    "other_grids",
+]

@@ -8,14 +8,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
-from custom_nets.clinical.choice import choose, parse_series_option
-from custom_nets.clinical.series import Series, find_series
-from custom_nets.clinical.volumes import Volume, read_volume
-from custom_nets.errors import InputError
-from custom_nets.options import PathLike, user_path
-from custom_nets.studies.case_list import Row, folder_name, read_rows
-from custom_nets.studies.discovery import NoStudies, find_studies, refuse_shared_names, wanted_sequences
-from custom_nets.studies.names import IMAGE_SUFFIX
+from custom_nets.clinical.dicom.choice import choose, parse_series_option
+from custom_nets.clinical.dicom.series import Series, find_series
+from custom_nets.clinical.dicom.volumes import Volume, read_volume
+from custom_nets.core.errors import InputError
+from custom_nets.core.options import PathLike, user_path
+from custom_nets.core.sequences import wanted_sequences
+from custom_nets.studies.finding.case_list import Row, folder_name, read_rows
+from custom_nets.studies.finding.discovery import NoStudies, find_studies, refuse_shared_names
+from custom_nets.studies.finding.names import IMAGE_SUFFIX
 from custom_nets.studies.study import Source, Study
 
 logger = logging.getLogger("custom_nets.results")
@@ -27,12 +28,12 @@ class RawStudy(Study):
     Attributes:
         brain_mask: the user's own, in the space of T1c.
         contrast_unknown: the tags do not tell whether T1 and T1c are the right way round.
-        doubts: about the choice of series.
+        review_reasons: about the choice of series.
     """
 
     brain_mask: Path | None = None
     contrast_unknown: bool = False
-    doubts: tuple[str, ...] = ()
+    review_reasons: tuple[str, ...] = ()
 
     def inputs(self) -> dict[str, dict[str, str]]:
         series = {name: each for name, each in self.images.items() if isinstance(each, Series)}
@@ -115,7 +116,7 @@ def _from_series(found: list[Series], wanted: tuple[str, ...], labels: str | Non
     first = next(iter(choice.series.values())).first
     examination = first.text("StudyInstanceUID") or first.text("SeriesInstanceUID")
     case = f"study-{hashlib.sha256(examination.encode()).hexdigest()[:10]}"
-    return RawStudy(case, choice.series, contrast_unknown=choice.contrast_unknown, doubts=choice.doubts)
+    return RawStudy(case, choice.series, contrast_unknown=choice.contrast_unknown, review_reasons=choice.review_reasons)
 
 
 def _listed(row: Row, wanted: tuple[str, ...]) -> RawStudy:

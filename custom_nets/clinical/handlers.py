@@ -1,22 +1,20 @@
 """The files that only a raw study has: results on other sequences' grids, and DICOM SEG."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from custom_nets.clinical.seg import write_seg
-from custom_nets.clinical.series import Series
-from custom_nets.clinical.volumes import Volume
-from custom_nets.errors import InputError
+from custom_nets.clinical.dicom.seg import write_seg
+from custom_nets.clinical.dicom.series import Series
+from custom_nets.clinical.dicom.volumes import Volume
+from custom_nets.core.errors import InputError
+from custom_nets.core.labels import REGION_SUFFIXES, scheme_named
+from custom_nets.core.sequences import parse_sequences, wanted_sequences
 from custom_nets.handlers.images import StudyHandler
-from custom_nets.studies.discovery import wanted_sequences
-from custom_nets.studies.images import Grid, read_image, write_image
-from custom_nets.studies.labels import REGION_SUFFIXES, scheme_named
-from custom_nets.studies.sequences import parse_sequences
-from custom_nets.transforms.summary import measurable_regions
-from custom_nets.uncertainty.entropy import as_percent
+from custom_nets.inference.entropy import as_percent
+from custom_nets.inference.keys import StudyData
+from custom_nets.studies.reading.images import Grid, read_image, write_image
 
 
 def other_grids(also_on: str | Iterable[str] | None, sequences: str | Iterable[str] | None) -> list[str]:
@@ -26,34 +24,34 @@ def other_grids(also_on: str | Iterable[str] | None, sequences: str | Iterable[s
     return names
 
 
-def on_grid_of(name: str, data: Mapping[str, Any], maps: np.ndarray) -> np.ndarray:
+def on_grid_of(name: str, data: StudyData, maps: np.ndarray) -> np.ndarray:
     """Maps (n, x, y, z) in the scan's frame, interpolated to a sequence's own voxels."""
     # The padding lets them fade to zero beyond the frame.
     affine = data["scan"].frame.affine.copy()
     affine[:3, 3] -= affine[:3, :3].sum(axis=1)
     padded = np.pad(maps.astype(np.float32), [(0, 0), *[(1, 1)] * 3])
-    source, target = Grid.from_affine(padded.shape[1:], affine), data["head"].registered(name).grid
+    source, target = Grid.from_affine(padded.shape[1:], affine), data["raw_scan"].registered(name).grid
     return np.stack([Volume(each, source).on(target) for each in padded])
 
 
 class OtherGridsHandler(StudyHandler):
     """``<case>_on_<sequence>.nii.gz`` and its ``_unc_*`` maps, for each sequence in the setting ``also_on``."""
 
-    def write(self, data: Mapping[str, Any]) -> None:
+    def write(self, data: StudyData) -> None:
         case, scheme = data["scan"].study.case, scheme_named(self.output.settings["label_scheme"])
         for name in self.output.settings["also_on"]:
-            start, grid = f"{self.output.staging(case) / case}_on_{name}", data["head"].volumes[name].grid
+            start, grid = f"{self.output.staging(case) / case}_on_{name}", data["raw_scan"].volumes[name].grid
             write_image(Path(f"{start}.nii.gz"), scheme.to_labels(on_grid_of(name, data, data["regions"]) >= 0.5), grid)
             maps = as_percent(on_grid_of(name, data, next(iter(data["uncertainty"].values()))))
-            for region, volume in zip(measurable_regions(data["scan"]), maps, strict=False):
+            for region, volume in zip(data["samples"].regions, maps, strict=False):
                 write_image(Path(f"{start}_unc_{REGION_SUFFIXES[region]}.nii.gz"), volume, grid)
 
 
 class SegHandler(StudyHandler):
     """For a DICOM study, each label file again as DICOM SEG: ``<case>.dcm`` and ``<case>_on_<sequence>.dcm``."""
 
-    def write(self, data: Mapping[str, Any]) -> None:
-        scan, study = data["scan"], data["scan"].study
+    def write(self, data: StudyData) -> None:
+        study = data["scan"].study
         scheme, folder = scheme_named(self.output.settings["label_scheme"]), self.output.staging(study.case)
         stems = {study.case: study.reference} | {
             f"{study.case}_on_{name}": name for name in self.output.settings["also_on"]
@@ -61,6 +59,4 @@ class SegHandler(StudyHandler):
         for stem, name in stems.items():
             if isinstance(series := study.images[name], Series):
                 depth = scheme.to_regions(read_image(folder / f"{stem}.nii.gz")[0][0]).sum(axis=0, dtype=np.uint8)
-                write_seg(
-                    folder / f"{stem}.dcm", depth, series, len(measurable_regions(scan)), data["result"]["review"]
-                )
+                write_seg(folder / f"{stem}.dcm", depth, series, len(data["samples"].regions), data["result"]["review"])

@@ -1,16 +1,16 @@
 """The report of a raw study: it also shows the registration and the brain mask, to be checked by eye."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from nibabel.affines import apply_affine
 from scipy import ndimage
 
-from custom_nets.clinical.volumes import Volume
+from custom_nets.clinical.dicom.volumes import Volume
 from custom_nets.handlers.report import ReportHandler, as_data_url
-from custom_nets.studies.images import Grid
-from custom_nets.studies.scan import Scan
+from custom_nets.inference.keys import StudyData
+from custom_nets.studies.reading.images import Grid
+from custom_nets.studies.reading.scan import Scan
 
 _MASK_COLOUR, _EDGE_COLOUR = (255, 220, 0), (60, 170, 255)
 _PIXEL_MM, _PIXELS = 0.9, 250
@@ -23,8 +23,8 @@ _VIEWS = ((1, 0, 2), (2, 0, 1), (2, 1, 0))
 class RawReportHandler(ReportHandler):
     template = "raw_study.html"
 
-    def content(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        head, scan = data["head"], data["scan"]
+    def content(self, data: StudyData) -> dict[str, Any]:
+        raw, scan = data["raw_scan"], data["scan"]
         middle = (np.array(scan.brain.shape) - 1) / 2
         focus = (
             ndimage.center_of_mass(data["regions"][0]) if data["regions"].any() else middle + 12 / scan.frame.spacing
@@ -35,10 +35,10 @@ class RawReportHandler(ReportHandler):
         def strip(volume: Volume) -> np.ndarray:
             return np.hstack([(volume.on(plane) * volume.covers(plane))[..., 0] for plane in planes])
 
-        brain = strip(head.brain) >= 0.5
+        brain = strip(raw.brain) >= 0.5
         near = ndimage.distance_transform_edt(~brain) * _PIXEL_MM <= _SHOWN_AROUND_MM
-        images = {name: strip(head.registered(name)) for name in head.volumes}
-        edges, outline = _edges(images[head.study.reference], brain), brain & ~ndimage.binary_erosion(brain)
+        images = {name: strip(raw.registered(name)) for name in raw.volumes}
+        edges, outline = _edges(images[raw.study.reference], brain), brain & ~ndimage.binary_erosion(brain)
         strips = {}
         for name, image in images.items():
             low, high = image.min(), np.quantile(image[brain], 0.995) if brain.any() else image.max()

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from custom_nets.metrics.lesions import DILATIONS, lesion_scores
-from custom_nets.metrics.neighbourhood import NEAR_TUMOUR_MM, within
-from custom_nets.metrics.overlap import dice, sensitivity, specificity
-from custom_nets.metrics.surface import Spacing, hd95_pooled, hd95_surface
-from custom_nets.metrics.uncertainty import error_detection, qu_brats_areas
-from custom_nets.studies.frame import bounding_box
-from custom_nets.studies.labels import REGIONS, WT, LabelScheme
+from custom_nets.core.labels import REGIONS, WT, LabelScheme
+from custom_nets.core.morphology import NEAR_TUMOUR_MM, Spacing, bounding_box, neighbourhood
+from custom_nets.core.overlap import dice, sensitivity, specificity
+from custom_nets.evaluation.measures.lesions import DILATIONS, lesion_scores
+from custom_nets.evaluation.measures.surface import hd95_pooled, hd95_surface
+from custom_nets.evaluation.measures.uncertainty import error_detection, qu_brats_areas
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ def score_case(pair: LabelledPair) -> dict[str, dict[str, Any]]:
     box = bounding_box((pair.prediction | pair.truth) > 0, reach)
     predicted = pair.prediction_scheme.to_regions(np.ascontiguousarray(pair.prediction[box]))
     true = pair.truth_scheme.to_regions(np.ascontiguousarray(pair.truth[box]))
-    near = within(predicted[WT] | true[WT], pair.spacing) if pair.uncertainty else None
+    near = neighbourhood(predicted[WT] | true[WT], pair.spacing) if pair.uncertainty else None
     voxel_ml, scores = float(np.prod(pair.spacing)) / 1000, {}
     for region, prediction, truth in zip(REGIONS, predicted, true, strict=True):
         distance = hd95_surface(prediction, truth, pair.spacing)

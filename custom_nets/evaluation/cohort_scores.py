@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from custom_nets.errors import InputError, raise_all
+from custom_nets.core.errors import InputError, raise_all
+from custom_nets.core.labels import REGION_SUFFIXES, REGIONS, LabelScheme
+from custom_nets.core.options import PathLike, user_path
 from custom_nets.evaluation.case_scores import LabelledPair, score_case
+from custom_nets.evaluation.measures.surface import MISS_MM
 from custom_nets.evaluation.pairing import files_by_case
-from custom_nets.metrics.surface import MISS_MM
-from custom_nets.options import PathLike, user_path
-from custom_nets.studies.frame import regridded, reordered
-from custom_nets.studies.images import Grid, read_image
-from custom_nets.studies.label_files import read_labels, schemes_of
-from custom_nets.studies.labels import REGION_SUFFIXES, REGIONS, LabelScheme
-from custom_nets.studies.scan import foreground_of
+from custom_nets.studies.reading.frame import regrid, reorder
+from custom_nets.studies.reading.images import Grid, read_image
+from custom_nets.studies.reading.label_files import read_labels, schemes_of
+from custom_nets.studies.reading.scan import foreground_of
 from custom_nets.studies.study import Study
 
 _MISS = {"dice": 0.0, "sensitivity": 0.0, "lesion_dice": 0.0, "hd95_surface_mm": MISS_MM, "lesion_hd95": MISS_MM}
@@ -65,7 +65,8 @@ def score_cohort(
     for study in tqdm(labelled, "Scoring", unit="case", leave=False, disable=None):
         if (prediction := predictions.get(study.case)) is None:
             scores.missing.append(study.case)
-            scores.rows += [{"case": study.case, "region": region, **_MISS} for region in REGIONS]
+            known = getattr(truth_schemes[study.case], "regions", REGIONS)
+            scores.rows += [{"case": study.case, "region": r, **(_MISS if r in known else {})} for r in REGIONS]
             continue
         try:
             schemes = truth_schemes[study.case], prediction_schemes[study.case]
@@ -88,7 +89,8 @@ def _our_summary(case: str, prediction: Path) -> dict[str, Any]:
 def _as_prediction(study: Study, files: tuple[Path, ...], truth_scheme: LabelScheme | InputError) -> Study:
     """Ours state their scheme. Another tool's are expected, as in the challenge, to follow the truth's."""
     expected = truth_scheme.name if isinstance(truth_scheme, LabelScheme) else None
-    return replace(study, labels=files, scheme=_our_summary(study.case, files[0]).get("label_scheme", expected))
+    stated = _our_summary(study.case, files[0]).get("label_scheme")
+    return replace(study, labels=files, scheme=expected, stated_scheme=stated)
 
 
 def _rows(
@@ -110,11 +112,17 @@ def _rows(
     prediction, brain = _on_truth_grid(*read_labels(file), file, grid), _brain(study, masks, grid) if maps else None
     pair = LabelledPair(prediction, prediction_scheme, truth, truth_scheme, tuple(grid.spacing.tolist()), maps, brain)
     stated = _our_summary(study.case, file).get("regions", {})
-    return [
-        {"case": study.case, "region": region, **row, **_claims(stated.get(region, {}), row["true_volume_ml"])}
-        | {"label_scheme": truth_scheme.name, "prediction_scheme": prediction_scheme.name}
-        for region, row in score_case(pair).items()
-    ]
+    rows = []
+    for region, row in score_case(pair).items():
+        claims = stated.get(region, {"volume_ml": row["volume_ml"]})
+        # A region that the labels or the prediction do not tell gets no score, not a score of 0 or 1.
+        known = (
+            region in truth_scheme.regions and region in prediction_scheme.regions and claims["volume_ml"] is not None
+        )
+        scores = {**row, **_claims(claims, row["true_volume_ml"])} if known else {}
+        schemes = {"label_scheme": truth_scheme.name, "prediction_scheme": prediction_scheme.name}
+        rows.append({"case": study.case, "region": region, **scores, **schemes})
+    return rows
 
 
 def _claims(stated: dict[str, Any], true_volume_ml: float) -> dict[str, Any]:
@@ -125,7 +133,7 @@ def _claims(stated: dict[str, Any], true_volume_ml: float) -> dict[str, Any]:
 
 def _on_truth_grid(voxels: np.ndarray, own: Grid, path: Path, grid: Grid) -> np.ndarray:
     """Never resampled: a tool that lost the header would then get a wrong score instead of an error."""
-    if (moved := reordered(voxels, own, grid)) is None:
+    if (moved := reorder(voxels, own, grid)) is None:
         raise InputError(f"{path} is not on the grid of the expert labels; resample it, or copy their header")
     return moved
 
@@ -143,5 +151,5 @@ def _brain(study: Study, masks: tuple[Path, ...], grid: Grid) -> np.ndarray | No
         return _on_truth_grid(volumes[0] > 0, own, masks[0], grid)
     for source in study.images.values():
         volumes, own = read_image(source.path)
-        return regridded(foreground_of(volumes[source.volume or 0], source), own, grid, order=0)
+        return regrid(foreground_of(volumes[source.volume or 0], source), own, grid, order=0)
     return None

@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from custom_nets.errors import InputError
-from custom_nets.options import PathLike, user_path
-from custom_nets.studies.dataset_json import describe_folder
-from custom_nets.studies.discovery import NoStudies, find_studies, with_unique_names
-from custom_nets.studies.folders import image_files
-from custom_nets.studies.labels import REGION_SUFFIXES
-from custom_nets.studies.names import LABELS, parse_name, scheme_suggested_by, stem
+from custom_nets.core.errors import InputError
+from custom_nets.core.labels import REGION_SUFFIXES
+from custom_nets.core.options import PathLike, user_path
+from custom_nets.studies.finding.dataset_json import describe_folder
+from custom_nets.studies.finding.discovery import NoStudies, find_studies, with_unique_names
+from custom_nets.studies.finding.folders import image_files
+from custom_nets.studies.finding.names import LABELS, parse_name, scheme_suggested_by, stem
 from custom_nets.studies.study import Study
 
 _KIND = re.compile(r"(^|[-_. ])(seg|segm|segmentation|labels?|pred|prediction|(brain[-_]?)?mask|brain)$", re.I)

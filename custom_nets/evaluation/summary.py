@@ -1,23 +1,14 @@
-"""A cohort's scores as a table, a JSON summary and a page."""
+"""A cohort's means, their intervals, and the comparison with a baseline."""
 
-import json
-import logging
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from custom_nets import __version__
-from custom_nets.errors import raise_all
+from custom_nets.core.labels import REGIONS
+from custom_nets.core.version import __version__
 from custom_nets.evaluation.cohort_scores import CohortScores
-from custom_nets.files import refuse_to_replace, write_text
-from custom_nets.metrics.statistics import spearman, with_interval
-from custom_nets.options import PathLike, output_folder
-from custom_nets.pages import PAGE_MARK, as_csv, render
-from custom_nets.studies.labels import REGIONS
-
-logger = logging.getLogger("custom_nets.results")
+from custom_nets.evaluation.statistics import spearman, with_interval
 
 MEASURES = (
     *("dice", "hd95_surface_mm", "hd95_pooled_mm", "sensitivity", "specificity"),
@@ -91,29 +82,3 @@ def summarise(scores: CohortScores, baseline: CohortScores | None = None) -> dic
         "comparison": baseline and _comparison(scores, baseline),
         "definitions": DEFINITIONS,
     }
-
-
-def scores_folder(output_dir: PathLike | None) -> Path:
-    """nnU-Net, for one, keeps a summary.json of its own among its predictions."""
-    folder = output_folder(output_dir)
-    for name, mark in (
-        ("scores.csv", ",".join(COLUMNS[:4])),
-        ("summary.json", '"prediction_dir"'),
-        ("scores.html", PAGE_MARK),
-    ):
-        refuse_to_replace(folder / name, mark)
-    return folder
-
-
-def write_scores(folder: Path, scores: CohortScores, summary: dict[str, Any]) -> dict[str, Any]:
-    """Writes scores.csv, summary.json and scores.html; then raises if any case could not be scored."""
-    write_text(folder / "scores.csv", as_csv(scores.rows, COLUMNS + COLUMNS_OF_SCHEMES))
-    write_text(folder / "summary.json", json.dumps(summary, indent=2, allow_nan=False) + "\n")
-    write_text(folder / "scores.html", render("scores.html", summary=summary, rows=scores.rows))
-    dice = ", ".join(f"{region} {mean['value']:.3f}" for region, mean in summary["means"]["dice"].items())
-    logger.info("Dice over %d cases: %s", summary["cases"], dice)
-    for cases, meaning in ((scores.missing, "no prediction, scored as a miss"), (scores.unlabelled, "no labels")):
-        if cases:
-            logger.info("%s: %s", meaning, ", ".join(cases))
-    raise_all(summary["failures"])
-    return summary

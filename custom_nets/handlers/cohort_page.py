@@ -5,19 +5,20 @@ from typing import Any
 
 from ignite.engine import Engine, Events
 
-from custom_nets.files import refuse_to_replace, write_text
+from custom_nets.core.labels import REGIONS
+from custom_nets.core.tables import as_csv
+from custom_nets.core.writing import refuse_to_replace, write_text
 from custom_nets.handlers.output_folder import OutputFolder
-from custom_nets.inferers.cohort import StudyEvents
-from custom_nets.pages import PAGE_MARK, as_csv, render
-from custom_nets.studies.labels import REGIONS
-from custom_nets.uncertainty.measures import trust
+from custom_nets.handlers.pages import PAGE_MARK, render
+from custom_nets.inference.engine import StudyEvents
+from custom_nets.trust.verdict import trust_score
 
 _FIGURES = ("volume_ml", "low_ml", "high_ml", "estimated_dice", "vvc")
 _COLUMNS = ("case", "status", *(f"{region}_{name}" for region in REGIONS for name in _FIGURES), "lesions", "reasons")
 
 
 def least_trusted_first(results: Iterable[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
-    return sorted(results, key=lambda result: (trust(result), result["case"]))
+    return sorted(results, key=lambda result: (trust_score(result), result["case"]))
 
 
 class CohortPageHandler:

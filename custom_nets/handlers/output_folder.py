@@ -6,17 +6,19 @@ import os
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+import torch
 from ignite.engine import Engine
 
-from custom_nets import __version__
-from custom_nets.errors import InputError
-from custom_nets.files import write_text
-from custom_nets.inferers.cohort import StudyEvents
+from custom_nets.core.errors import InputError
+from custom_nets.core.options import PathLike, output_folder, switch
+from custom_nets.core.version import __version__
+from custom_nets.core.writing import write_text
+from custom_nets.inference.engine import StudyEvents
 from custom_nets.networks import Ensemble
 from custom_nets.networks.description import describe
-from custom_nets.studies.images import read_image
+from custom_nets.studies.reading.images import read_image
 from custom_nets.studies.study import Study
 
 
@@ -25,14 +27,24 @@ class OutputFolder:
 
     Args:
         settings: the options that shape the outputs. A study is redone when they, its files or the weights change.
+        switches: those of the settings that are true or false.
         pipeline: the transforms and the inferer, so that an overlay which changes one of them counts as a setting.
     """
 
-    def __init__(self, folder: Path, network: Ensemble, settings: Mapping[str, Any], pipeline: Sequence[Any]) -> None:
-        self.folder, self.weights = folder, network.sources
+    def __init__(
+        self,
+        folder: PathLike | None,
+        network: Ensemble,
+        settings: Mapping[str, Any],
+        switches: Mapping[str, Any],
+        pipeline: Sequence[Any],
+    ) -> None:
+        self.folder, self.weights = cast(Path, folder and output_folder(folder)), network.sources
         parts = json.dumps([pipeline, list(map(describe, network.members))], default=_state)
         digest = hashlib.sha256(parts.encode()).hexdigest()[:16]
-        self.settings = json.loads(json.dumps({**settings, "pipeline": digest}, default=vars))
+        switches = {name: switch(value, f"--{name}") for name, value in switches.items()}
+        switches["bfloat16"] = any(each.dtype == torch.bfloat16 for each in network.parameters())
+        self.settings = json.loads(json.dumps({**switches, **settings, "pipeline": digest}, default=vars))
         self._provenance: dict[str, dict[str, Any]] = {}
 
     def staging(self, case: str) -> Path:

@@ -2,17 +2,17 @@
 
 import base64
 import io
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from custom_nets.files import write_text
+from custom_nets.core.labels import TC, WT
+from custom_nets.core.writing import write_text
 from custom_nets.handlers.images import StudyHandler
-from custom_nets.pages import render
-from custom_nets.studies.labels import TC, WT
-from custom_nets.uncertainty.entropy import as_percent
+from custom_nets.handlers.pages import render
+from custom_nets.inference.entropy import as_percent
+from custom_nets.inference.keys import StudyData
 
 # Slices are stacked into one tall image, and browsers draw at most 32,767 rows.
 _MOST_VOXELS_ALONG = 180
@@ -23,15 +23,15 @@ _SHOWN_FIRST = ("FLAIR", "T1c", "T2", "T1")
 class ReportHandler(StudyHandler):
     """``<case>.html``."""
 
-    template = "study.html"
+    template, switch = "study.html", "report"
 
-    def write(self, data: Mapping[str, Any]) -> None:
+    def write(self, data: StudyData) -> None:
         case = data["scan"].study.case
         write_text(self.output.staging(case) / f"{case}.html", render(self.template, **self.content(data)))
 
-    def content(self, data: Mapping[str, Any]) -> dict[str, Any]:
+    def content(self, data: StudyData) -> dict[str, Any]:
         scan = data["scan"]
-        extent = scan.brain.shape * scan.frame.spacing
+        extent = scan.frame.spacing * scan.brain.shape
         step = max(1.0, extent.max() / _MOST_VOXELS_ALONG)
         size = np.maximum(np.rint(extent / step), 1).astype(int)
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from ignite.engine import Engine
 
+from custom_nets.core.labels import REGIONS
 from custom_nets.handlers.cohort_page import least_trusted_first
-from custom_nets.inferers.cohort import StudyEvents
-from custom_nets.studies.labels import REGIONS
+from custom_nets.inference.engine import StudyEvents
 
 logger = logging.getLogger("custom_nets.results")
 _MOST_ROWS = 20

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 from torch import nn
 
-from custom_nets.errors import InputError
+from custom_nets.core.errors import InputError
 
 
 class Described(nn.Module):

@@ -7,12 +7,12 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from custom_nets.errors import InputError
-from custom_nets.networks.blocks import total
+from custom_nets.core.errors import InputError
+from custom_nets.core.labels import REGIONS
+from custom_nets.core.sequences import SEQUENCES
 from custom_nets.networks.description import agrees, describe
+from custom_nets.networks.layers import total
 from custom_nets.networks.member import Member
-from custom_nets.studies.labels import REGIONS
-from custom_nets.studies.sequences import SEQUENCES
 
 FORMAT_VERSION = 1
 PREPROCESSING = {
@@ -22,7 +22,7 @@ PREPROCESSING = {
     "intensity": "z-score in the brain, zero outside",
     "regions": list(REGIONS),
 }
-# MONAI's loaders pass over a tensor whose shape differs from the module's, so descriptions are padded to one size.
+# MONAI's loaders skip a tensor whose shape differs from the module's, so descriptions are padded to one size.
 _DESCRIPTION_BYTES = 1 << 16
 # These change how a member is run, not what its weights mean.
 _FREE_ARGUMENTS = ("window", "overlap")
@@ -59,6 +59,10 @@ class Ensemble(nn.Module):
             needed = ",".join(self.member_list()[0].sequences)
             raise InputError(f"these weights need {needed}, not {','.join(sequences)}; choose other --weights")
         return able
+
+    def learned_regions(self) -> tuple[str, ...]:
+        """Weights that saw only masks of the whole tumour know nothing of its parts."""
+        return tuple(self.training_record.get("regions", REGIONS))
 
     def get_extra_state(self) -> Tensor:
         description = {

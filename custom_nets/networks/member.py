@@ -9,8 +9,8 @@ from monai.inferers import sliding_window_inference
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from custom_nets.core.sequences import SEQUENCES, parse_sequences
 from custom_nets.networks.description import Described
-from custom_nets.studies.sequences import SEQUENCES, parse_sequences
 
 
 @dataclass(frozen=True)

@@ -1,50 +1,52 @@
-"""The weights file: the ensemble's flat state dict, with kernels as float16 by default."""
+"""The weights file: the ensemble's flat state dict, with kernels as float16 where that loses nothing."""
 
 import hashlib
 import io
 import pickle
 import zipfile
 from collections.abc import Sequence
-from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import nn
 
-from custom_nets.errors import InputError, first_line
-from custom_nets.files import replacing
+from custom_nets.core.errors import InputError, first_line
+from custom_nets.core.options import PathLike, user_path
+from custom_nets.core.writing import replacing
+from custom_nets.files import BUNDLE_ROOT
 from custom_nets.networks.description import rebuild
 from custom_nets.networks.ensemble import Ensemble, decode_description
-from custom_nets.options import PathLike, user_path
-from custom_nets.studies.images import is_lfs_pointer
+from custom_nets.studies.reading.images import is_lfs_pointer
 
-WEIGHTS_NAME, CHECKPOINT_NAME = "model.pt", "checkpoint.pt"
+WEIGHTS_NAME = "model.pt"
 
 
-def save_ensemble(ensemble: Ensemble, path: Path, kernels: torch.dtype = torch.float16) -> None:
-    state = {
-        name: (tensor.to(kernels) if tensor.is_floating_point() and tensor.ndim > 1 else tensor).cpu().contiguous()
-        for name, tensor in ensemble.state_dict().items()
-    }
+def save_ensemble(ensemble: Ensemble, path: Path, round_kernels: bool = False) -> None:
+    """With ``round_kernels`` the kernels become float16 even where that changes them, which halves the file."""
+
+    def compact(tensor: torch.Tensor) -> torch.Tensor:
+        is_kernel = tensor.is_floating_point() and tensor.ndim > 1
+        return tensor.half() if is_kernel and (round_kernels or torch.equal(tensor.half().float(), tensor)) else tensor
+
     with replacing(path) as file:
-        torch.save(state, file)
+        torch.save({name: compact(each).cpu().contiguous() for name, each in ensemble.state_dict().items()}, file)
 
 
 def load_ensemble(
     weights: PathLike | Sequence[PathLike] | None,
-    network_def: Ensemble | None = None,
-    bundle_root: PathLike | None = None,
+    plug_ins: Sequence[nn.Module] = (),
+    bundle_root: PathLike = BUNDLE_ROOT,
 ) -> Ensemble:
     """The members of one or more weights files or run folders, loaded strictly, as one ensemble.
 
     Args:
-        weights: ``None`` loads the bundle's own file into a copy of ``network_def``.
-        network_def: the config's networks, from which a file's plug-ins are copied too.
+        weights: ``None`` is the file of the bundle at ``bundle_root``.
+        plug_ins: members that hold the other libraries' networks which a file names.
     """
-    if weights is None:
-        return _load_file(user_path(bundle_root, "--bundle_root") / "models", network_def, rebuilding=False)
+    weights = user_path(bundle_root, "--bundle_root") / "models" if weights is None else weights
     listed = weights if isinstance(weights, list | tuple) else [weights]
-    parts = [_load_file(user_path(path, "--weights"), network_def, rebuilding=True) for path in listed]
+    parts = [_load_file(user_path(path, "--weights"), plug_ins) for path in listed]
     if len(parts) == 1:
         return parts[0]
     # What was fitted to a part says nothing of the whole, so it is left behind.
@@ -53,8 +55,17 @@ def load_ensemble(
     ensemble.training_record = {
         "runs": [run for record in records for run in record.get("runs", [])],
         "patients": sorted({patient for record in records for patient in record.get("patients", [])}),
+        "regions": min((part.learned_regions() for part in parts), key=len),
     }
     ensemble.sources = [source for part in parts for source in part.sources]
+    return ensemble.eval()
+
+
+def rebuild_ensemble(state: dict[str, Any], plug_ins: Sequence[nn.Module]) -> Ensemble:
+    """The ensemble that a state dict describes, with its weights."""
+    members = decode_description(state["_extra_state"])["members"]
+    ensemble = Ensemble(rebuild(members, nn.ModuleList(plug_ins).modules()))
+    ensemble.load_state_dict(state, strict=True)
     return ensemble
 
 
@@ -74,13 +85,7 @@ def read_tensors(path: Path) -> tuple[Any, str]:
         raise InputError(f"{path} is damaged or is not a weights file ({first_line(error)}); copy it again") from error
 
 
-def rebuilt(state: dict[str, Any], network_def: Ensemble | None) -> Ensemble:
-    """The ensemble that a state dict describes, not yet loaded."""
-    members = decode_description(state["_extra_state"])["members"]
-    return Ensemble(rebuild(members, network_def.modules() if network_def else ()))
-
-
-def _load_file(path: Path, network_def: Ensemble | None, rebuilding: bool) -> Ensemble:
+def _load_file(path: Path, plug_ins: Sequence[nn.Module]) -> Ensemble:
     path = path / WEIGHTS_NAME if path.is_dir() else path
     if not path.is_file():
         raise InputError(f"there are no weights at {path}; give --weights a run folder or its {WEIGHTS_NAME}")
@@ -88,8 +93,7 @@ def _load_file(path: Path, network_def: Ensemble | None, rebuilding: bool) -> En
     try:
         if not isinstance(state, dict) or "_extra_state" not in state:
             raise InputError(f"it does not describe its networks; use the {WEIGHTS_NAME} of a training run")
-        ensemble = rebuilt(state, network_def) if rebuilding or network_def is None else deepcopy(network_def)
-        ensemble.load_state_dict(state, strict=True)
+        ensemble = rebuild_ensemble(state, plug_ins)
         if not all(tensor.isfinite().all() for tensor in ensemble.state_dict().values()):
             raise InputError("it holds NaN or infinite weights; train again")
     except InputError as error:

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from custom_nets.studies.images import Grid, write_image
-from custom_nets.studies.labels import DEFAULT_SCHEME, SCHEMES
-from custom_nets.studies.sequences import SEQUENCES
+from custom_nets.core.labels import DEFAULT_SCHEME, SCHEMES
+from custom_nets.core.sequences import SEQUENCES
+from custom_nets.studies.reading.images import Grid, write_image
 
 _FIELD_MM = (152, 188, 144)
 # Brightness in T1, T1c, T2 and FLAIR. Each tissue is painted over those before it.

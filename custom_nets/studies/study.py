@@ -5,7 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from custom_nets.errors import InputError
+import numpy as np
+
+from custom_nets.core.errors import InputError
+from custom_nets.studies.reading.images import Grid, read_image
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,10 @@ class Source:
 
     def __str__(self) -> str:
         return str(self.path) if self.volume is None else f"{self.path} (volume {self.volume})"
+
+    def read(self) -> tuple[np.ndarray, Grid]:
+        """All the file's volumes (volumes, x, y, z), and their grid."""
+        return read_image(self.path)
 
     @property
     def name(self) -> str:
@@ -35,6 +42,7 @@ class Study:
         images: the source of each sequence that is to be used.
         labels: the candidates for the expert label file; exactly one, if the study is to be learned from or scored.
         scheme: the label scheme that the files' names or their dataset.json point to.
+        stated_scheme: the one that was given for this very study, as in a list. It overrules ``--label_scheme``.
         patient: the same for all of one person's studies, as far as their names tell.
         grade: as listed, or from a folder named HGG or LGG.
         problem: why the files do not make a study. Reading raises it, so that other studies can go on.
@@ -44,6 +52,7 @@ class Study:
     images: Mapping[str, Source] = field(default_factory=dict)
     labels: tuple[Path, ...] = ()
     scheme: str | None = None
+    stated_scheme: str | None = None
     patient: str = ""
     grade: str | None = None
     problem: str | None = None
@@ -56,6 +65,11 @@ class Study:
     def reference(self) -> str:
         """The sequence whose grid is the study's: T1c, or without it the first."""
         return "T1c" if "T1c" in self.images else next(iter(self.images))
+
+    @property
+    def patient_digest(self) -> str:
+        """Enough to recognise the patient's name again, without storing it in a weights file."""
+        return hashlib.sha256((self.patient or self.case).encode()).hexdigest()[:10]
 
     @property
     def label_file(self) -> Path:

@@ -7,11 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from custom_nets.errors import InputError
+from custom_nets.core.errors import InputError
+from custom_nets.core.labels import ET, REGIONS
 from custom_nets.networks import Cascade, Ensemble, MultiClassMember
-from custom_nets.networks.cascade import BOX_MARGIN
+from custom_nets.networks.cascade.member import BOX_MARGIN
 from custom_nets.training.cache import CachedCase
-from custom_nets.training.patches import PatchSampler, fitted_inside
+from custom_nets.training.patches import Patch, PatchSampler, centre_range
 
 
 class CascadePatchSampler(PatchSampler):
@@ -42,24 +43,25 @@ class CascadePatchSampler(PatchSampler):
 
     def weight(self, case: CachedCase, network: int) -> float:
         region = self.networks[network][0]
-        return super().weight(case, network) * (len(case.landmarks()) >= region) if region else 1.0
+        if REGIONS[ET if self.multi_class else region] not in case.regions:
+            return 0.0
+        return super().weight(case, network) * bool(case.sizes[region - 1]) if region else 1.0
 
     def suffices(self, labels: Tensor) -> bool:
         return bool(labels[:, 1:].any())
 
-    def __call__(self, case: CachedCase, network: int, random: np.random.RandomState) -> dict[str, Tensor]:
+    def __call__(self, case: CachedCase, network: int, random: np.random.RandomState) -> Patch:
         (region, plane, view), volumes = self.networks[network], case.volumes()
         if region:
-            points = case.landmarks()[region - 1]
+            points = case.region_voxels()[region - 1]
             low, high = np.maximum(points.min(0) - BOX_MARGIN, 0), points.max(0) + 1 + BOX_MARGIN
             volumes = volumes[:, *map(slice, low, high)]
         axis, shape, margin = view.slice_axis, volumes.shape[1:], view.network.margin
         size = np.where(np.arange(3) == axis, self.size, plane)
-        anywhere = random.randint(0, shape)
-        centre = np.where(np.arange(3) == axis, anywhere, fitted_inside(anywhere, size, shape))
-        patch = self.cut(volumes, centre, size, random)
+        lowest, highest = centre_range(np.where(np.arange(3) == axis, 1, size), shape)
+        patch = self.cut(volumes, random.randint(lowest, highest + 1), size, random)
 
         nested = patch["label"] if self.multi_class else patch["label"][region : region + 1]
         bounds = torch.cat([torch.ones_like(nested[:1]), nested, torch.zeros_like(nested[:1])])
-        one_hot = (bounds[:-1] - bounds[1:]) * patch["brain"]
+        one_hot = (bounds[:-1] - bounds[1:]) * patch["scanned"].any(0)
         return {**patch, "label": one_hot.narrow(axis + 1, margin, size[axis] - 2 * margin)}

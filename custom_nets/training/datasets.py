@@ -1,117 +1,117 @@
-"""Training batches and validation cases, from :class:`Folds` or from the lists that MONAI Label gives."""
+"""Training batches, from :class:`Folds` or from the list that MONAI Label gives."""
 
-import itertools
-from collections.abc import Collection, Iterable, Iterator
+import logging
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import ignite.distributed as idist
 import numpy as np
 import torch
 from monai.transforms import Compose
-from torch.utils.data import DataLoader, Dataset, Sampler
+from torch import Tensor
+from torch.utils.data import Dataset
 
-from custom_nets.ahead import one_ahead
-from custom_nets.errors import InputError
-from custom_nets.options import count
-from custom_nets.training.cache import CaseCache, regions_from_depth
-from custom_nets.training.folds import folded, patient_digest
-from custom_nets.training.patches import PatchSampler
-from custom_nets.training.trainees import Trainees
+from custom_nets.core.errors import InputError, raise_all
+from custom_nets.core.labels import ET, REGION_NAMES, REGIONS, WT
+from custom_nets.core.options import count
+from custom_nets.core.sequences import SEQUENCES
+from custom_nets.networks.member import Member
+from custom_nets.training.augmentation.base import gaussian_noise
+from custom_nets.training.cache import CaseCache
+from custom_nets.training.folds import assign_folds
+from custom_nets.training.member_network import MemberNetwork
+from custom_nets.training.patches import Patch, PatchSampler
 
+logger = logging.getLogger(__name__)
 _MOST_DRAWS = 100
+_T1C = SEQUENCES.index("T1c")
 
 
 class PatchBatches(Dataset):
-    """Item ``n`` is the batch of training step ``n``. The networks take turns, each on its own member's cases.
+    """Item ``n`` is the batch of training step ``n``, for one of the ``networks`` in rotation.
 
     A batch depends on the seed, the step and the process's rank alone, so a resumed run goes on exactly as the
     uninterrupted one would, whatever the number of workers.
 
     Args:
-        sampler: cuts a patch from a case, for one of the networks.
-        transform: augments the patch's intensities.
+        sampler: cuts a patch from a case.
+        transform: augments the patch.
+        background_noise: the deviation of what fills the background, for networks that get noise there at inference.
     """
 
     def __init__(
         self,
         data: Iterable[Any],
         cache: CaseCache,
-        trainees: Trainees,
+        networks: Sequence[MemberNetwork],
         sampler: PatchSampler,
         transform: Compose,
         batch_size: int,
         seed: int,
+        background_noise: float = 0.0,
     ) -> None:
-        items, self.places = folded(data), trainees.places
+        items = assign_folds(data)
         self.cases = cache.prepare([item.study for item in items])
         self.sampler, self.transform, self.batch_size = sampler, transform, count(batch_size, "--batch_size")
-        self.seed, self.rank = count(seed, "--seed", 0), idist.get_rank()
+        self.seed, self.rank, self.background_noise = count(seed, "--seed", 0), idist.get_rank(), background_noise
         self.folds = [[item.first_member, item.folds] for item in items]
-        self.weights = []
-        for member, network in self.places:
-            own = [not item.left_out_by(member) for item in items]
-            self.weights.append(np.array([sampler.weight(case, network) for case in self.cases]) * own)
+        self.indices = [(each.member_index, each.network_index) for each in networks]
+        self.weights = [
+            np.array(
+                [
+                    sampler.weight(case, network) * (not item.left_out_by(member))
+                    for case, item in zip(self.cases, items, strict=True)
+                ]
+            )
+            for member, network in self.indices
+        ]
 
-    def check(self) -> None:
-        for (member, _), weights in zip(self.places, self.weights, strict=True):
-            if not weights.any():
-                raise InputError(f"member {member} has no labelled tumour to learn from; add labelled cases")
+    def labelled_regions(self) -> tuple[str, ...]:
+        return max((case.regions for case in self.cases), key=len)
 
-    def __getitem__(self, step: int) -> dict[str, Any]:
+    def check(self, members: Sequence[Member]) -> None:
+        """Refuses what the members cannot learn from, and reports what no case would teach them."""
+        for member in members:
+            multiple, size = getattr(member, "multiple", 1), self.sampler.size.tolist()
+            if len(size) != 3 or any(length % multiple for length in size):
+                raise InputError(f"--patch_size is {size}; give three multiples of {multiple}")
+            remedy = f"these members need {','.join(member.sequences)}; leave the case out, or set a sequence_dropout"
+            raise_all(str(case.study.error(remedy)) for case in self.cases if not member.accepts(case.study.images))
+        for (index, _), weights in zip(self.indices, self.weights, strict=True):
+            if not any(weight and case.sizes[WT] for weight, case in zip(weights, self.cases, strict=True)):
+                raise InputError(f"member {index} has no labelled tumour to learn from; add labelled cases")
+        for index, region in enumerate(REGIONS):
+            if region not in self.labelled_regions():
+                logger.warning("no case tells where the %s is, so this run does not learn it", REGION_NAMES[region])
+            elif not any(case.sizes[index] for case in self.cases if region in case.regions):
+                logger.warning(
+                    "no case has any %s, so the members will learn to find none; check --label_scheme",
+                    REGION_NAMES[region],
+                )
+
+    def __getitem__(self, step: int) -> dict[str, Tensor]:
         random = np.random.RandomState([self.seed, self.rank, step])
-        turn = step % len(self.places)
+        (member, network), weights = self.indices[step % len(self.indices)], self.weights[step % len(self.indices)]
         self.transform.set_random_state(seed=int(random.randint(2**31 - 1)))
         for _ in range(_MOST_DRAWS):
-            drawn = random.choice(len(self.cases), self.batch_size, p=self.weights[turn] / self.weights[turn].sum())
-            patches = [self.sampler(self.cases[index], self.places[turn][1], random) for index in drawn]
-            if self.sampler.suffices(labels := torch.stack([patch["label"] for patch in patches])):
+            drawn = random.choice(len(self.cases), self.batch_size, p=weights / weights.sum())
+            patches = [self.sampler(self.cases[index], network, random) for index in drawn]
+            if self.sampler.suffices(torch.stack([patch["label"] for patch in patches])):
                 break
-        images = torch.stack([self.transform(patch)["image"] for patch in patches])
-        return {"image": images, "label": labels, "turn": turn}
+        finished = [self._finish(self.transform({**patch, "member": member}), random) for patch in patches]
+        return {key: torch.stack([each[key] for each in finished]) for key in finished[0]}
+
+    def _finish(self, patch: Patch, random: np.random.RandomState) -> dict[str, Tensor]:
+        """After all the augmentations, so that none can turn what was not scanned into signal or into a lesson."""
+        image, scanned = patch["image"].mul_(patch["scanned"]), patch["scanned"]
+        if self.background_noise:
+            image.add_(gaussian_noise(image.shape, random).mul_(~scanned), alpha=self.background_noise)
+        if "unknown" not in patch:
+            return {"image": image, "label": patch["label"]}
+        patch["unknown"][ET] |= (patch["label"][WT] > 0) & ~scanned[_T1C]
+        return {"image": image, "label": patch["label"], "unknown": patch["unknown"]}
 
 
-class Steps(Sampler[int]):
-    """Step numbers without end. Resuming moves ``first``."""
-
-    first = 0
-
-    def __iter__(self) -> Iterator[int]:
-        return itertools.count(self.first)
-
-
-class EndlessLoader(DataLoader):
-    """Fetches the next batch in a thread. On a CPU that beats a worker process, which must copy it to shared memory."""
-
-    def __iter__(self) -> Iterator[dict[str, Any]]:  # type: ignore[override]
-        return (batch.result() for batch in one_ahead(next, itertools.repeat(super().__iter__())))
-
-
-class HeldOutCases(Dataset):
-    """Each case that some member leaves out, whole, as a batch of one.
-
-    Args:
-        learned: the digests of patients from whom the starting weights learned. No run can hold those out.
-    """
-
-    def __init__(
-        self,
-        data: Iterable[Any],
-        training_data: Iterable[Any],
-        cache: CaseCache,
-        members: int,
-        learned: Collection[str] = (),
-    ) -> None:
-        # Told to use the bundle's own split, MONAI Label leaves both lists the same.
-        items = folded(data, validation=data != training_data)
-        items = [item for item in items if patient_digest(item.study) not in learned]
-        leaving = [(item.study, those) for item in items if (those := list(filter(item.left_out_by, range(members))))]
-        cases = cache.prepare([study for study, _ in leaving])
-        self.items = [(case, those) for case, (_, those) in zip(cases, leaving, strict=True)]
-
-    def __len__(self) -> int:
-        return len(self.items)
-
-    def __getitem__(self, index: int) -> dict[str, Any]:
-        case, members = self.items[index]
-        volumes = torch.from_numpy(np.array(case.volumes()))
-        return {"image": volumes[None, :-1].float(), "label": regions_from_depth(volumes[-1]), "members": members}
+def steps_for_one_pass(dataset: PatchBatches, share: float) -> int:
+    """The steps in which a network sees about one patch from each case, if it learns from this ``share`` of them."""
+    return max(round(share * len(dataset.cases) / dataset.batch_size), 1)

@@ -1,20 +1,12 @@
 """Which cases each member leaves out, to be validated on."""
 
-import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
-from custom_nets.options import count
-from custom_nets.studies.discovery import served_study
-from custom_nets.studies.labels import DEFAULT_SCHEME
+from custom_nets.core.options import count
+from custom_nets.studies.finding.served import served_labelled_study
 from custom_nets.studies.study import Study
-
-
-def patient_digest(study: Study) -> str:
-    """Enough to recognise a patient's name again, without storing it in a weights file."""
-    return hashlib.sha256((study.patient or study.case).encode()).hexdigest()[:10]
 
 
 @dataclass(frozen=True)
@@ -48,18 +40,16 @@ class Folds:
     @cached_property
     def _dealt(self) -> list[FoldedStudy]:
         studies = self.find_studies()
-        grades = {patient_digest(study): study.grade or "" for study in studies}
+        grades = {study.patient_digest: study.grade or "" for study in studies}
         turns = {patient: turn for turn, patient in enumerate(sorted(grades, key=lambda name: (grades[name], name)))}
         if (folds := min(self.folds, len(turns))) < 2:
             return list(map(FoldedStudy, studies))
-        return [FoldedStudy(s, (turns[patient_digest(s)] - self.first_fold) % folds, folds) for s in studies]
+        return [FoldedStudy(s, (turns[s.patient_digest] - self.first_fold) % folds, folds) for s in studies]
 
 
-def folded(data: Iterable[FoldedStudy | Mapping[str, str]], validation: bool = False) -> list[FoldedStudy]:
+def assign_folds(data: Iterable[FoldedStudy | Mapping[str, str]], validation: bool = False) -> list[FoldedStudy]:
     """MONAI Label's ``{"image", "label"}`` pairs are all for training, or all for every member's ``validation``."""
-
-    def from_pair(pair: Mapping[str, str]) -> FoldedStudy:
-        study = replace(served_study(Path(pair["image"])), labels=(Path(pair["label"]),), scheme=DEFAULT_SCHEME)
-        return FoldedStudy(study, folds=int(validation))
-
-    return [item if isinstance(item, FoldedStudy) else from_pair(item) for item in data]
+    return [
+        item if isinstance(item, FoldedStudy) else FoldedStudy(served_labelled_study(item), folds=int(validation))
+        for item in data
+    ]

@@ -9,11 +9,10 @@ from typing import Any
 
 from ignite.engine import Engine, Events
 
-from custom_nets.errors import InputError
-from custom_nets.files import write_text
-from custom_nets.pages import as_csv
-from custom_nets.studies.labels import REGIONS
-from custom_nets.training.trainees import Trainees
+from custom_nets.core.errors import InputError
+from custom_nets.core.labels import REGIONS
+from custom_nets.core.tables import as_csv
+from custom_nets.core.writing import write_text
 from custom_nets.training.validation import HeldOutDice
 
 logger = logging.getLogger(__name__)
@@ -23,8 +22,8 @@ _DICE = [f"dice_{region}" for region in REGIONS]
 class History:
     """Follows the trainer, and stops the run at a loss that is not finite."""
 
-    def __init__(self, trainees: Trainees, held_out: HeldOutDice) -> None:
-        self.trainees, self.held_out = trainees, held_out
+    def __init__(self, held_out: HeldOutDice) -> None:
+        self.held_out = held_out
         self.rows: list[dict[str, Any]] = []
         self._losses: dict[int, list[float]] = defaultdict(list)
 
@@ -34,7 +33,8 @@ class History:
 
     def scores(self, member: int) -> list[float]:
         """The member's validation Dice at each epoch, averaged over the regions. Empty if it leaves nothing out."""
-        return [fmean(row[key] for key in _DICE) for row in self.rows if row["member"] == member and _DICE[0] in row]
+        rows = [row for row in self.rows if row["member"] == member and _DICE[0] in row]
+        return [fmean(row[key] for key in _DICE if key in row) for row in rows]
 
     def is_at_best(self, member: int) -> bool:
         """Whether the member was validated in the last epoch, and did no worse than in any other."""
@@ -45,7 +45,7 @@ class History:
         write_text(path, as_csv(self.rows, ["epoch", "member", "learning_rate", "loss", *_DICE]))
 
     def _add_step(self, engine: Any) -> None:
-        loss, member = engine.state.output["loss"].item(), self.trainees.places[engine.state.batch["turn"]][0]
+        loss, member = engine.state.output["loss"], engine.state.output["member"]
         if not math.isfinite(loss):
             raise InputError(
                 f"the loss of member {member} is {loss} at step {engine.state.iteration}; "
@@ -57,7 +57,7 @@ class History:
         for member, losses in sorted(self._losses.items()):
             row = {"epoch": engine.state.epoch, "member": member, "loss": fmean(losses)}
             row["learning_rate"] = engine.optimizer.param_groups[member]["lr"]
-            row.update(zip(_DICE, self.held_out.scores.pop(member, []), strict=False))
+            row |= {f"dice_{region}": score for region, score in self.held_out.scores.pop(member, {}).items()}
             self.rows.append(row)
             figures = ", ".join(f"{key} {row[key]:.3f}" for key in ("loss", *_DICE) if key in row)
             logger.info("epoch %d of %d, member %d: %s", engine.state.epoch, engine.state.max_epochs, member, figures)

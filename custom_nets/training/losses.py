@@ -1,6 +1,5 @@
 """Losses over logits and targets of shape (batch, channels, x, y, z). All compute in float32."""
 
-from monai.losses import DiceLoss
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -15,11 +14,12 @@ class RegionLoss(nn.Module):
     def __init__(self, cross_entropy: float = 1.0) -> None:
         super().__init__()
         self.cross_entropy = cross_entropy
-        self.dice = DiceLoss(sigmoid=True, batch=True, smooth_nr=1.0, smooth_dr=1.0)
 
     def forward(self, logits: Tensor, target: Tensor) -> Tensor:
         logits, target = logits.float(), target.float()
-        return self.dice(logits, target) + self.cross_entropy * F.binary_cross_entropy_with_logits(logits, target)
+        probabilities, axes = logits.sigmoid(), (0, 2, 3, 4)
+        dice = (2 * (probabilities * target).sum(axes) + 1) / (probabilities.sum(axes) + target.sum(axes) + 1)
+        return 1 - dice.mean() + self.cross_entropy * F.binary_cross_entropy_with_logits(logits, target)
 
 
 class ClassDiceLoss(nn.Module):

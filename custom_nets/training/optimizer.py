@@ -6,8 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from custom_nets.networks.ensemble import Ensemble
 
-def orthogonalised(matrix: Tensor) -> Tensor:
+
+def orthogonalise(matrix: Tensor) -> Tensor:
     """``matrix`` (rows <= columns) with every singular value moved near 1, by five Newton-Schulz steps."""
     matrix = matrix / matrix.norm().clamp(min=1e-12)
     for _ in range(5):
@@ -39,7 +41,7 @@ class ConvolutionMuon(torch.optim.Optimizer):
                 state["mean"].lerp_(parameter.grad, 1 - group["momentum"])
                 if parameter.ndim == 5 and parameter[0, 0].numel() > 1 and parameter[0].numel() >= len(parameter):
                     ahead = parameter.grad.lerp(state["mean"], group["momentum"]).flatten(1)
-                    update = orthogonalised(ahead).reshape(parameter.shape) * 0.2 * ahead.shape[1] ** 0.5
+                    update = orthogonalise(ahead).reshape(parameter.shape) * 0.2 * ahead.shape[1] ** 0.5
                     parameter.mul_(1 - group["lr"] * group["weight_decay"])
                 else:
                     square = state.setdefault("square", torch.zeros_like(parameter))
@@ -47,3 +49,8 @@ class ConvolutionMuon(torch.optim.Optimizer):
                     spread = (square / (1 - 0.99 ** state["step"])).sqrt() + 1e-8
                     update = state["mean"] / (1 - group["momentum"] ** state["step"]) / spread
                 parameter.sub_(update, alpha=group["lr"])
+
+
+def parameter_groups(ensemble: Ensemble) -> list[dict[str, list[torch.nn.Parameter]]]:
+    """One for each member, so that each can have its own learning rate."""
+    return [{"params": list(member.parameters())} for member in ensemble.members]

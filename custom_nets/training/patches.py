@@ -1,19 +1,41 @@
-"""Cutting an augmented training patch from a cached case."""
+"""Cutting a training patch from a cached case."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 import torch
+from monai.utils import ensure_tuple
 from torch import Tensor
+from torch.nn import functional as F
 
+from custom_nets.core.labels import REGIONS, WT
+from custom_nets.core.options import count
+from custom_nets.core.sequences import SEQUENCES
+from custom_nets.inference.warping import draw_flips, draw_warp, warp_volumes
 from custom_nets.networks.member import Augmentation
-from custom_nets.studies.sequences import SEQUENCES
 from custom_nets.training.cache import CachedCase, regions_from_depth
-from custom_nets.transforms.geometry import draw_flips, draw_warp, warped
 
 # A core that enhances less than this is rare, and typical of low-grade tumours.
 _FAINT_ENHANCEMENT = 0.15
+# A patch on the tumour has a tumour voxel within this share of its size from its centre.
+_OFF_CENTRE = 0.35
+_ELASTIC_NODES = 5
+
+
+class Patch(TypedDict):
+    """What the augmentations work on, in place. Every tensor is (channels, x, y, z) at 1 mm."""
+
+    image: Tensor
+    """The four sequences' z-scores."""
+    scanned: Tensor
+    """Boolean, for each sequence: the brain, as far as the sequence shows it. Elsewhere the networks get zero."""
+    label: Tensor
+    """The three regions, from 0 to 1."""
+    unknown: NotRequired[Tensor]
+    """Boolean, for each region: where the label does not count."""
+    member: NotRequired[int]
+    """The index of the member that will learn from it."""
 
 
 class PatchSampler:
@@ -21,9 +43,11 @@ class PatchSampler:
     Args:
         size: of a patch, in voxels.
         tumour_share: of patches that lie on the tumour; the others lie anywhere, and teach what is healthy.
-        warp_share: of patches that are rotated and zoomed.
+        warp_share: of patches that are rotated, zoomed and deformed.
         low_grade_weight: how many times as often a case is drawn if it is listed as LGG or hardly enhances.
         augmentation: the fields of :class:`Augmentation`.
+        whole_tumour_weight: the same, in place of that, for a case with only the whole tumour labelled.
+        elastic_mm: the standard deviation of a smooth random displacement.
     """
 
     def __init__(
@@ -33,12 +57,18 @@ class PatchSampler:
         warp_share: float,
         low_grade_weight: float,
         augmentation: Mapping[str, Any],
+        whole_tumour_weight: float = 1.0,
+        elastic_mm: float = 0.0,
     ) -> None:
-        self.size, self.tumour_share, self.warp_share = np.array(size), tumour_share, warp_share
-        self.low_grade_weight, self.augmentation = low_grade_weight, Augmentation(**augmentation)
+        self.size = np.array([count(each, "--patch_size") for each in ensure_tuple(size)])
+        self.tumour_share, self.warp_share, self.elastic_mm = tumour_share, warp_share, elastic_mm
+        self.low_grade_weight, self.whole_tumour_weight = low_grade_weight, whole_tumour_weight
+        self.augmentation = Augmentation(**augmentation)
 
     def weight(self, case: CachedCase, network: int) -> float:
         """How often the case is drawn, relative to others, for one of a member's networks."""
+        if "TC" not in case.regions:
+            return self.whole_tumour_weight
         low_grade = case.study.grade == "LGG" or case.enhancing_share < _FAINT_ENHANCEMENT
         return self.low_grade_weight if low_grade else 1.0
 
@@ -46,36 +76,45 @@ class PatchSampler:
         """Whether a batch with these labels is worth a step."""
         return True
 
-    def __call__(self, case: CachedCase, network: int, random: np.random.RandomState) -> dict[str, Tensor]:
-        """``image`` (4, x, y, z), ``label`` (3, x, y, z) from 0 to 1, and ``brain`` (1, x, y, z)."""
+    def __call__(self, case: CachedCase, network: int, random: np.random.RandomState) -> Patch:
         volumes = case.volumes()
-        if random.random() < self.tumour_share and (regions := case.landmarks()):
-            points = regions[random.randint(len(regions))]
-            centre = points[random.randint(len(points))] + (random.uniform(-0.35, 0.35, 3) * self.size).astype(int)
-        else:
-            centre = random.randint(0, volumes.shape[1:])
-        return self.cut(volumes, fitted_inside(centre, self.size, volumes.shape[1:]), self.size, random)
+        lowest, highest = centre_range(self.size, volumes.shape[1:])
+        if random.random() < self.tumour_share and (regions := case.region_voxels()):
+            voxels = regions[random.randint(len(regions))]
+            voxel, reach = voxels[random.randint(len(voxels))], (_OFF_CENTRE * self.size).astype(int)
+            lowest, highest = np.clip([voxel - reach, voxel + reach], lowest, highest)
+        patch = self.cut(volumes, random.randint(lowest, highest + 1), self.size, random)
+        # Outside the tumour there is no core, whatever the labels leave open inside it.
+        patch["unknown"] = (patch["label"][WT] > 0) & torch.tensor([r not in case.regions for r in REGIONS])[
+            :, None, None, None
+        ]
+        return patch
 
-    def cut(
-        self, volumes: np.ndarray, centre: np.ndarray, size: np.ndarray, random: np.random.RandomState
-    ) -> dict[str, Tensor]:
+    def cut(self, volumes: np.ndarray, centre: np.ndarray, size: np.ndarray, random: np.random.RandomState) -> Patch:
         warp = draw_warp(random, self.augmentation) if random.random() < self.warp_share else None
-        block = _block(volumes, centre, size if warp is None else np.ceil(abs(warp) @ size).astype(int) + 2)
-        patch = torch.cat([block[:-1], regions_from_depth(block[-1]).to(block.dtype)])
+        margin = 2 + 4 * self.elastic_mm
+        block = _read_block(volumes, centre, size if warp is None else np.ceil(abs(warp) @ size + margin).astype(int))
+        stack = torch.cat([block[:-1], regions_from_depth(block[-1]).to(block.dtype)])
         if warp is not None:
-            patch = warped(patch, warp, tuple(size.tolist()))
-        patch = patch.flip([axis + 1 for axis in draw_flips(random, self.augmentation)])
-        image, label = patch[: len(SEQUENCES)], patch[len(SEQUENCES) :]
-        return {"image": image, "label": label, "brain": image.abs().sum(0, keepdim=True) > 0}
+            stack = warp_volumes(stack, warp, tuple(size.tolist()), self._displacement(size, random))
+        stack = stack.flip([axis + 1 for axis in draw_flips(random, self.augmentation)])
+        image, label = stack[: len(SEQUENCES)], stack[len(SEQUENCES) :]
+        return {"image": image, "label": label, "scanned": image != 0}
+
+    def _displacement(self, size: np.ndarray, random: np.random.RandomState) -> Tensor | None:
+        if not self.elastic_mm:
+            return None
+        nodes = torch.from_numpy(random.normal(0, self.elastic_mm, (1, 3, *[_ELASTIC_NODES] * 3))).float()
+        return F.interpolate(nodes, size.tolist(), mode="trilinear", align_corners=True)[0]
 
 
-def fitted_inside(centre: np.ndarray, size: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-    """The nearest centre at which the patch lies within ``shape``; the middle, along an axis where it cannot."""
-    lowest, highest = size // 2, np.array(shape) - size + size // 2
-    return np.where(lowest <= highest, np.clip(centre, lowest, highest), np.array(shape) // 2)
+def centre_range(size: np.ndarray, shape: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+    """The lowest and highest centres at which a patch lies within ``shape``; the middle, where it cannot."""
+    middle = np.array(shape) // 2
+    return np.minimum(size // 2, middle), np.maximum(np.array(shape) - size + size // 2, middle)
 
 
-def _block(volumes: np.ndarray, centre: np.ndarray, size: np.ndarray) -> Tensor:
+def _read_block(volumes: np.ndarray, centre: np.ndarray, size: np.ndarray) -> Tensor:
     """float32 (channels, *size) around ``centre``, with zeros beyond the volumes."""
     start = centre - size // 2
     low, high = np.maximum(start, 0), np.minimum(start + size, volumes.shape[1:])

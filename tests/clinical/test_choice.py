@@ -6,9 +6,9 @@ import pytest
 
 from benchmarks.dicom_studies import PROTOCOL
 from custom_nets import InputError
+from custom_nets.clinical.dicom.series import find_series
+from custom_nets.clinical.dicom.weighting import described_contrast, is_anatomical, weighting
 from custom_nets.clinical.discovery import find_raw_studies
-from custom_nets.clinical.series import find_series
-from custom_nets.clinical.weighting import described_contrast, is_anatomical, weighting
 
 USUAL = {"T1": "2", "T1c": "7", "T2": "3", "FLAIR": "4"}
 
@@ -103,19 +103,19 @@ def test_registered_copies_serve_beside_an_original_and_maps_do_not(add_series, 
     for number, description in enumerate(("dT1", "MaskTumor", "sRCBVreg", "nCBFreg", "T1 MPR"), 30):
         add_series("T1", SeriesNumber=number, SeriesDescription=description, **derived)
     assert chosen(tmp_path) == USUAL
-    assert not find_raw_studies(tmp_path)[0].doubts
+    assert not find_raw_studies(tmp_path)[0].review_reasons
 
 
 def test_contrast_that_nothing_confirms_is_marked(add_series, tmp_path):
     add_series("T1c", SeriesDescription="T1 post", ContrastBolusAgent=None)
-    assert "only its description" in find_raw_studies(tmp_path, "T1c")[0].doubts[0]
-    assert not find_raw_studies(tmp_path, "T1c", series="T1c=7")[0].doubts
+    assert "only its description" in find_raw_studies(tmp_path, "T1c")[0].review_reasons[0]
+    assert not find_raw_studies(tmp_path, "T1c", series="T1c=7")[0].review_reasons
 
 
 def test_a_minus_alone_does_not_overrule_the_agents_tag(add_series, tmp_path):
     add_series("T1c", SeriesNumber=5, SeriesDescription="AX T1 -GADO")
     add_series("T1c", SeriesDescription="COR T1 +C")
-    assert "names a contrast agent" in find_raw_studies(tmp_path, "T1,T1c")[0].doubts[0]
+    assert "names a contrast agent" in find_raw_studies(tmp_path, "T1,T1c")[0].review_reasons[0]
 
 
 def test_the_reformat_of_a_named_series_is_no_other_sequence(add_series, tmp_path):
@@ -189,7 +189,7 @@ def test_a_later_series_is_not_silently_taken_for_one_before_contrast(add_series
     with pytest.raises(InputError, match="no series looks like T1 "):
         chosen(tmp_path / "tagged", sequences="T1")
     for folder in ("untagged", "one tagged"):
-        assert "may have contrast too" in find_raw_studies(tmp_path / folder, "T1,T1c")[0].doubts[0]
+        assert "may have contrast too" in find_raw_studies(tmp_path / folder, "T1,T1c")[0].review_reasons[0]
 
 
 def test_two_studies_without_dates_are_not_joined_and_with_one_date_are_marked(add_series, tmp_path):
@@ -198,13 +198,13 @@ def test_two_studies_without_dates_are_not_joined_and_with_one_date_are_marked(a
             add_series(name, f"on{date}", StudyDate=date, StudyInstanceUID=f"2.25.{uid}")
     with pytest.raises(InputError, match="several dates are mixed"):
         chosen(tmp_path / "on", sequences="T1c,FLAIR")
-    assert "different visits" in find_raw_studies(tmp_path / "on20000101", "T1c,FLAIR")[0].doubts[0]
+    assert "different visits" in find_raw_studies(tmp_path / "on20000101", "T1c,FLAIR")[0].review_reasons[0]
 
 
 def test_a_lost_outer_slice_is_marked(add_series, tmp_path):
     last = add_series("T2")[0][-1]
     last.write_bytes(last.read_bytes().replace(b"\x20\x00\x37\x00DS", b"\x20\x00\x35\x00DS"))
-    assert "may be incomplete" in find_raw_studies(tmp_path, "T2")[0].doubts[0]
+    assert "may be incomplete" in find_raw_studies(tmp_path, "T2")[0].review_reasons[0]
 
 
 @pytest.mark.parametrize(

@@ -14,10 +14,10 @@ from benchmarks import raw_studies
 from benchmarks.dicom_studies import PROTOCOL, random_motion, slab, sliced, write_series
 from benchmarks.heads import HEAD, HEAD_BRAIN
 from custom_nets import InputError
-from custom_nets.clinical.brain import extracted, shape_findings
-from custom_nets.metrics.overlap import dice
-from custom_nets.studies.discovery import find_studies
-from custom_nets.studies.images import Grid, read_image, write_image
+from custom_nets.clinical.preparation.brain import extract_brain, shape_findings
+from custom_nets.core.overlap import dice
+from custom_nets.studies.finding.discovery import find_studies
+from custom_nets.studies.reading.images import Grid, read_image, write_image
 from tests.support import BRATS, ORIGINALS, ROOT, bundle_command, load, needs_real_data, run, summary_of
 
 needs_a_head = pytest.mark.skipif(not HEAD.exists(), reason="mricron-data is not installed")
@@ -168,7 +168,7 @@ def test_a_real_heads_brain_with_synthetic_tumours_at_its_surface():
         brain & (sum((axis - at) ** 2 for axis, at in zip(axes, (x, 90, 95), strict=True)) < 22**2) for x in (32, 148)
     ]
     head[tumours[0]], head[tumours[1]] = 2 * usual, 0.3 * usual
-    found = extracted(head)
+    found = extract_brain(head)
     assert dice(found, brain) >= 0.93
     assert min(found[tumour].mean() for tumour in tumours) > 0.99
     assert not list(shape_findings(found, np.ones_like(found)))

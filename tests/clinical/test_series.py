@@ -11,11 +11,11 @@ import SimpleITK as sitk
 from nibabel.affines import apply_affine
 
 from custom_nets import InputError
-from custom_nets.clinical.seg import write_seg
-from custom_nets.clinical.series import find_series
-from custom_nets.clinical.volumes import read_volume
-from custom_nets.studies.frame import reordered
-from custom_nets.studies.images import LPS_TO_RAS, read_image
+from custom_nets.clinical.dicom.seg import write_seg
+from custom_nets.clinical.dicom.series import find_series
+from custom_nets.clinical.dicom.volumes import read_volume
+from custom_nets.studies.reading.frame import reorder
+from custom_nets.studies.reading.images import LPS_TO_RAS, read_image
 from tests.support import run
 
 
@@ -40,7 +40,7 @@ def test_voxels_lie_where_a_second_library_puts_them(add_series, tmp_path):
         sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(tmp_path / "dicom")), tmp_path / "itk.mha"
     )
     (theirs,), grid = read_image(tmp_path / "itk.mha")
-    np.testing.assert_array_equal(reordered(theirs, grid, volume.grid), volume.voxels)
+    np.testing.assert_array_equal(reorder(theirs, grid, volume.grid), volume.voxels)
 
 
 @pytest.mark.parametrize("syntax", [pydicom.uid.RLELossless, pydicom.uid.JPEGLSLossless])

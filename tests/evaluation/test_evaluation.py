@@ -8,9 +8,9 @@ from scipy import ndimage
 
 import custom_nets
 from custom_nets import InputError
-from custom_nets.metrics.neighbourhood import dilated, within
-from custom_nets.metrics.surface import hd95_pooled, hd95_surface
-from custom_nets.metrics.uncertainty import error_detection
+from custom_nets.core.morphology import dilate, neighbourhood
+from custom_nets.evaluation.measures.surface import hd95_pooled, hd95_surface
+from custom_nets.evaluation.measures.uncertainty import error_detection
 from tests.support import AFFINE, REAL, needs_real_data, read_csv, save
 
 
@@ -97,5 +97,5 @@ def test_error_detection():
 def test_growing_a_mask_agrees_with_scipy(seed, spacing):
     mask = np.random.default_rng(seed).random((14, 9, 11)) > 0.995
     mask[0, 3, 10] = True
-    assert np.array_equal(dilated(mask, 2), ndimage.binary_dilation(mask, ndimage.generate_binary_structure(3, 2), 2))
-    assert np.array_equal(within(mask, spacing, 4), ndimage.distance_transform_edt(~mask, spacing) <= 4)
+    assert np.array_equal(dilate(mask, 2), ndimage.binary_dilation(mask, ndimage.generate_binary_structure(3, 2), 2))
+    assert np.array_equal(neighbourhood(mask, spacing, 4), ndimage.distance_transform_edt(~mask, spacing) <= 4)

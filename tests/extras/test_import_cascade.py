@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import custom_nets
-from custom_nets.cli import main
+from custom_nets.apps.cli import main
 from custom_nets.networks import load_ensemble
 from tests.support import ORIGINALS, REAL, needs_real_data
 

@@ -21,11 +21,11 @@ from monailabel.client import MONAILabelClient
 from monailabel.client.client import MONAILabelClientException
 
 import custom_nets
-from custom_nets.cli import main
-from custom_nets.label_app.workspace import MODEL_NAME, Workspace
+from custom_nets.apps.cli import main
+from custom_nets.apps.monai_label.workspace import MODEL_NAME, Workspace
 from custom_nets.networks import load_ensemble
-from custom_nets.studies.discovery import find_studies
-from custom_nets.uncertainty.measures import trust
+from custom_nets.studies.finding.discovery import find_studies
+from custom_nets.trust.verdict import trust_score
 from tests.support import AFFINE, TINY, free_port, load, small_head, write_study
 
 INFER = {"device": "cpu", "model_filename": "model.pt", "result_extension": ".nrrd", "result_dtype": "uint8"}
@@ -107,7 +107,7 @@ def test_an_annotators_round_in_our_app(cases, tmp_path):
     ]
     with server(command, port) as client:
         assert client.info()["datastore"]["completed"] == 1
-        least, second, _ = sorted(("new1", "new2", "new3"), key=lambda case: trust(results[case]))
+        least, second, _ = sorted(("new1", "new2", "new3"), key=lambda case: trust_score(results[case]))
         assert client.next_sample("least_trusted", {})["id"] == least
 
         labels, answer = client.infer(MODEL_NAME, least, dict(INFER))

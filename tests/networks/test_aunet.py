@@ -6,11 +6,11 @@ from monai.bundle import ConfigParser
 from torch.nn import functional as F
 from torch.utils.flop_counter import FlopCounterMode
 
-from custom_nets.api import CONFIGS
-from custom_nets.inferers.runtime import for_inference
+from custom_nets.files import CONFIGS
+from custom_nets.inference.runtime import optimise_for_inference
 from custom_nets.networks import AUNet, Cascade, Ensemble, MultiView, WindowedMember
-from custom_nets.networks.inception import MultiViewInception, PerSequenceConvolution
-from custom_nets.training.trainees import Trainees
+from custom_nets.networks.aunet.inception import MultiViewInception, PerSequenceConvolution
+from custom_nets.training.member_network import place_networks
 
 VIEWS = {"sagittal": 3, "axial": 5, "coronal": 7}
 
@@ -66,7 +66,7 @@ def test_the_fast_runtime_computes_the_same():
     with torch.no_grad():
         for network in networks:
             network(image)  # Moves the running statistics.
-        fast = for_inference(deepcopy(ensemble), torch.device("cpu"))
+        fast = optimise_for_inference(deepcopy(ensemble), torch.device("cpu"))
         for plain, folded in zip(networks, (n for m in fast.members for n in m.trainable_networks()), strict=True):
             torch.testing.assert_close(folded(image), plain.eval()(image), atol=1e-3, rtol=1e-3)
 
@@ -77,7 +77,7 @@ def test_training_in_bfloat16_gives_every_kernel_its_gradient(size):
     member, patches, gradients = configured("member_2_5d"), torch.randn(2, 4, size, size, size), []
     kernels = [parameter for parameter in member.parameters() if parameter.ndim == 5]
     for bfloat16 in (False, True):
-        logits = Trainees(Ensemble([member]), torch.device("cpu"), bfloat16).eval()(patches, 0)
+        logits = place_networks(Ensemble([member]), "cpu", bfloat16)[0].logits(patches, frozen_statistics=True)
         gradients.append(torch.autograd.grad(logits.float().square().mean(), kernels))
     assert logits.dtype == (torch.bfloat16 if size == 64 else torch.float32)
     assert all((plain - fast).norm() < 0.3 * plain.norm() for plain, fast in zip(*gradients, strict=True))

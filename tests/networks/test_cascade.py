@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
+from custom_nets.core.sequences import SEQUENCES
 from custom_nets.networks import Cascade, Ensemble, MultiView
-from custom_nets.networks.anisotropic import AnisotropicNet
-from custom_nets.networks.multi_view import CASCADE_SEQUENCES, VIEW_ORDERS, ViewNet
-from custom_nets.studies.sequences import SEQUENCES
+from custom_nets.networks.cascade.anisotropic import AnisotropicNet
+from custom_nets.networks.cascade.multi_view import CASCADE_SEQUENCES, VIEW_ORDERS, ViewNet
 
 
 def test_the_papers_parameter_counts():

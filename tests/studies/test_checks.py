@@ -7,10 +7,10 @@ import pytest
 from scipy import ndimage
 
 from custom_nets import InputError
-from custom_nets.studies.checks import checked
-from custom_nets.studies.discovery import find_studies
-from custom_nets.studies.scan import read_scan
-from custom_nets.studies.sequences import SEQUENCES
+from custom_nets.core.sequences import SEQUENCES
+from custom_nets.studies.checks.plausibility import check_scan
+from custom_nets.studies.finding.discovery import find_studies
+from custom_nets.studies.reading.scan import read_scan
 from tests.support import BRATS, ORIGINALS, needs_real_data, small_head, write_study
 
 FULL_SIZE = np.diag([2.5, 2.5, 2.5, 1])
@@ -29,10 +29,10 @@ def synthetic(folder, **replaced):
 @pytest.mark.parametrize("case", [*BRATS, "BRATS_001"])
 def test_real_studies_pass_and_every_swap_of_two_sequences_is_caught(case):
     scan = real(case)
-    assert checked(scan).doubts == []
+    assert check_scan(scan).review_reasons == []
     for one, other in itertools.combinations(SEQUENCES, 2):
         swapped = replace(scan, images=scan.images | {one: scan.images[other], other: scan.images[one]})
-        assert f"the {one} file looks like {other}" in checked(swapped, skip=True).doubts[0]
+        assert f"the {one} file looks like {other}" in check_scan(swapped, skip=True).review_reasons[0]
 
 
 @needs_real_data
@@ -40,7 +40,7 @@ def test_real_studies_pass_and_every_swap_of_two_sequences_is_caught(case):
 def test_a_moved_sequence_under_the_same_brain_mask_is_marked(move):
     scan = real(BRATS[0])
     moved = replace(scan, images=scan.images | {"FLAIR": move(scan.images["FLAIR"]) * scan.brain})
-    assert "FLAIR seems out of register" in checked(moved).doubts[0]
+    assert "FLAIR seems out of register" in check_scan(moved).review_reasons[0]
 
 
 def with_skull(voxels):
@@ -58,5 +58,5 @@ def with_skull(voxels):
 def test_a_sure_finding_refuses_and_overruling_it_is_recorded(tmp_path, replaced, message):
     scan = synthetic(tmp_path, **replaced)
     with pytest.raises(InputError, match=f"{message}.*--skip_checks"):
-        checked(scan)
-    assert any(message in doubt and "overruled" in doubt for doubt in checked(scan, skip=True).doubts)
+        check_scan(scan)
+    assert any(message in reason and "overruled" in reason for reason in check_scan(scan, skip=True).review_reasons)

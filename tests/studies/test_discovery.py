@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from custom_nets import InputError
-from custom_nets.studies.discovery import find_studies
-from custom_nets.studies.sequences import SEQUENCES
+from custom_nets.core.sequences import SEQUENCES
+from custom_nets.studies.finding.discovery import find_studies
 from tests.support import save
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from custom_nets import InputError
-from custom_nets.studies.label_files import read_labels, settle_schemes
-from custom_nets.studies.labels import SCHEMES
+from custom_nets.core.labels import SCHEMES
+from custom_nets.studies.reading.label_files import read_labels, settle_schemes
 from custom_nets.studies.study import Study
 from tests.support import save
 

@@ -10,11 +10,12 @@ from nibabel.affines import apply_affine, from_matvec
 from scipy.spatial.transform import Rotation
 
 from custom_nets import InputError
-from custom_nets.studies.discovery import find_studies
-from custom_nets.studies.frame import Frame, bounding_box
-from custom_nets.studies.images import Grid, read_image
-from custom_nets.studies.scan import read_scan
-from custom_nets.studies.sequences import SEQUENCES
+from custom_nets.core.morphology import bounding_box
+from custom_nets.core.sequences import SEQUENCES
+from custom_nets.studies.finding.discovery import find_studies
+from custom_nets.studies.reading.frame import Frame
+from custom_nets.studies.reading.images import Grid, read_image
+from custom_nets.studies.reading.scan import read_scan
 from tests.support import AFFINE, save, small_head, write_study
 
 
@@ -159,5 +160,5 @@ def test_a_missing_or_conflicting_orientation_is_a_doubt(study):
         image = nib.load(path)
         image.set_qform(np.diag([-1, 1, 1, 1]), "scanner", update_affine=False)
         nib.save(image, path)
-    assert "qform and sform disagree" in scan_of(study).doubts[0]
-    assert "no orientation" in scan_of(write_study(study, affine=None)).doubts[0]
+    assert "qform and sform disagree" in scan_of(study).review_reasons[0]
+    assert "no orientation" in scan_of(write_study(study, affine=None)).review_reasons[0]

@@ -7,7 +7,7 @@ import custom_nets
 from custom_nets.networks import load_ensemble
 from tests.support import TINY, load, small_head, write_study
 
-SLIM = {"member_3d#network#widths": [4] * 6, "member_2_5d#network#widths": [4] * 6}
+SLIM = {"aunet#widths": [4] * 6}
 PAPER = {"patch_size": [64, 32, 32]}
 CASCADE = {"planes": [24, 16, 16], "width": 8, "batch_size": 2}
 RECIPES = [

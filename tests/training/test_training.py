@@ -188,5 +188,5 @@ def test_an_absent_region_still_pushes_false_positives_down_in_half_precision():
 def test_the_plateau_schedule_cuts_each_members_rate_alone():
     optimizer = torch.optim.Adam([{"params": [torch.zeros(1)]} for _ in range(2)], lr=1)
     history = SimpleNamespace(scores=[[0.5] * 11, [0.5] * 10 + [0.6]].__getitem__)
-    ReduceOnPlateau(optimizer, history, patience=10, factor=0.2)(None)
+    ReduceOnPlateau(history, patience=10, factor=0.2)(SimpleNamespace(optimizer=optimizer))
     assert [group["lr"] for group in optimizer.param_groups] == [0.2, 1]

@@ -1,0 +1,45 @@
+"""What ``python -m monai.bundle`` needs to behave like the console command."""
+
+import sys
+from collections.abc import Sequence
+from types import TracebackType
+
+from custom_nets.core.errors import InputError, input_error_behind
+from custom_nets.core.memory import keep_freed_memory
+
+_BUNDLE_FLAGS = ("run_id", "init_id", "final_id", "meta_file", "config_file", "logging_file", "tracking", "args_file")
+
+
+def prepare_bundle_command() -> None:
+    """Under ``python -m monai.bundle``: report bad input in one line, and refuse flags that it would ignore."""
+    if getattr(getattr(sys.modules["__main__"], "__spec__", None), "name", None) != "monai.bundle.__main__":
+        return
+    keep_freed_memory()
+    sys.excepthook = _report
+    _check_flags(sys.argv[1:])
+
+
+def _report(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+    if cause := input_error_behind(error):
+        print(cause.report(), file=sys.stderr)
+    else:
+        sys.__excepthook__(kind, error, traceback)
+
+
+def _check_flags(words: Sequence[str]) -> None:
+    from fire.parser import DefaultParseValue
+    from monai.bundle import ConfigParser
+
+    flags = {}
+    for word, following in zip(words, [*words[1:], ""], strict=True):
+        if word.startswith("--"):
+            name, equals, value = word[2:].partition("=")
+            flags[name.replace("-", "_")] = value if equals else following
+    if "config_file" not in flags:
+        return
+    known = {*ConfigParser.load_config_files(DefaultParseValue(flags["config_file"])), *_BUNDLE_FLAGS}
+    for name, value in flags.items():
+        if name.replace("::", "#").split("#")[0] not in known:
+            raise InputError(f"there is no option --{name}; the options are the config file's top-level keys")
+        if "#" in value and not value.startswith(("$", "@", "%", "[", "{")):
+            raise InputError(f"MONAI would misread the # in --{name} {value}; use the gliomaseg command for this path")

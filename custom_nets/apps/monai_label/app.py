@@ -1,0 +1,99 @@
+"""The app: the bundle's own inference and training, with its error messages, and active learning."""
+
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+from fastapi import HTTPException
+from monailabel.interfaces.app import MONAILabelApp
+from monailabel.interfaces.datastore import Datastore
+from monailabel.interfaces.tasks.strategy import Strategy
+from monailabel.tasks.activelearning.random import Random
+from monailabel.tasks.infer.bundle import BundleInferTask
+from monailabel.tasks.train.bundle import BundleTrainTask
+
+from custom_nets.apps.monai_label.workspace import MODEL_NAME
+from custom_nets.core.errors import input_error_behind
+from custom_nets.core.memory import keep_freed_memory
+from custom_nets.core.version import __version__
+from custom_nets.trust.verdict import trust_score
+
+_RESCORE_EVERY_S = 30
+
+
+class Segment(BundleInferTask):
+    """Loads weights strictly, and tells the client why a study was refused."""
+
+    def __init__(self, bundle: Path, conf: dict[str, str]) -> None:
+        super().__init__(str(bundle), conf, load_strict=True)
+        # Each request's options are written into one shared config.
+        self._one_at_a_time = threading.Lock()
+
+    def __call__(self, request: dict[str, Any], callbacks: Any = None) -> Any:
+        try:
+            with self._one_at_a_time:
+                return super().__call__(request, callbacks)
+        except Exception as error:
+            if cause := input_error_behind(error):
+                raise HTTPException(400, str(cause)) from error
+            raise
+
+
+class LeastTrusted(Strategy):
+    """The unlabelled study that the ensemble trusts least. Scores are kept until the weights change."""
+
+    def __init__(self, segment: Segment, weights: Path) -> None:
+        super().__init__("The unlabelled study that the ensemble trusts least")
+        self.segment, self.weights, self._scoring = segment, weights, threading.Lock()
+
+    def scores(self, datastore: Datastore) -> dict[str, float]:
+        """A study that cannot be segmented has no score."""
+        scores = {image: self._score(datastore, image) for image in datastore.get_unlabeled_images()}
+        return {image: score for image, score in scores.items() if score is not None}
+
+    def _score(self, datastore: Datastore, image: str) -> float | None:
+        with self._scoring:
+            info, version = datastore.get_image_info(image), self.weights.stat().st_mtime_ns
+            if info.get("scored_with") != version:
+                try:
+                    _, data = self.segment({"image": datastore.get_image_uri(image), "skip_writer": True})
+                    info = {"trust": trust_score(data["result"]), "review_reasons": data["result"]["review_reasons"]}
+                except HTTPException as refusal:
+                    info = {"trust": None, "review_reasons": [refusal.detail]}
+                datastore.update_image_info(image, {**info, "scored_with": version})
+            return info["trust"]
+
+    def __call__(self, request: dict[str, Any], datastore: Datastore) -> dict[str, str] | None:
+        scores = self.scores(datastore)
+        return {"id": min(sorted(scores), key=scores.__getitem__)} if scores else None
+
+
+class GliomaApp(MONAILabelApp):
+    def __init__(self, app_dir: str, studies: str, conf: dict[str, str]) -> None:
+        keep_freed_memory()
+        self.bundle = Path(app_dir) / "model" / MODEL_NAME
+        self.segment = Segment(self.bundle, conf)
+        self.least_trusted = LeastTrusted(self.segment, self.bundle / "models" / "model.pt")
+        super().__init__(
+            app_dir, studies, conf, name=MODEL_NAME, description=self.segment.description, version=__version__
+        )
+
+    def init_infers(self) -> dict[str, Any]:
+        return {MODEL_NAME: self.segment}
+
+    def init_trainers(self) -> dict[str, Any]:
+        return {MODEL_NAME: BundleTrainTask(str(self.bundle), self.conf, load_strict=True)}
+
+    def init_strategies(self) -> dict[str, Strategy]:
+        return {"least_trusted": self.least_trusted, "random": Random()}
+
+    def on_init_complete(self) -> None:
+        super().on_init_complete()
+        threading.Thread(target=self._score_ahead, daemon=True).start()
+
+    def _score_ahead(self) -> None:
+        """So that a request for the next sample seldom waits."""
+        while True:
+            self.least_trusted.scores(self.datastore())
+            time.sleep(_RESCORE_EVERY_S)

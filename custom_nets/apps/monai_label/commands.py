@@ -1,0 +1,36 @@
+"""The console's commands for MONAI Label. Each imports only what it needs, so that ``--help`` is instant."""
+
+import shlex
+import sys
+
+from custom_nets.core.errors import raise_all
+from custom_nets.core.options import output_folder, require_extra, user_path
+
+
+def label(
+    cases: str,
+    workspace: str = "gliomaseg-label",
+    port: int = 8000,
+    channel_order: str | None = None,
+    label_scheme: str | None = None,
+) -> None:
+    require_extra("monailabel", "label")
+    from custom_nets.apps.monai_label.server import HOST, serve
+    from custom_nets.apps.monai_label.workspace import Workspace
+    from custom_nets.studies.finding.discovery import find_studies
+
+    space = Workspace(output_folder(workspace, "--workspace"))
+    failures = space.stage(find_studies(cases, channel_order=channel_order), label_scheme)
+    if not space.staged:
+        raise_all(failures)
+    print(*(f"not staged: {line}" for line in failures), sep="\n", file=sys.stderr)
+    space.install_app()
+    print(f"serving {len(space.staged)} studies at http://{HOST}:{port} from {space.studies}", flush=True)
+    serve(space, port)
+
+
+def export_labels(workspace: str, output_dir: str) -> None:
+    from custom_nets.apps.monai_label.workspace import Workspace
+
+    case_list = Workspace(user_path(workspace, "WORKSPACE")).export(output_folder(output_dir))
+    print(f"to train on them: gliomaseg train {shlex.quote(str(case_list))} --finetune -o RUN")

@@ -1,1 +1,0 @@
-"""Fitting thresholds and calibration to a whole ensemble, on labelled cases that no member trained on."""

@@ -1,0 +1,1 @@
+"""DICOM in and out: finding series, choosing one for each sequence, and writing a SEG."""

@@ -1,0 +1,136 @@
+"""Which series is which sequence. Where the tags leave a choice, it is the user's."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from custom_nets.clinical.dicom.series import Series
+from custom_nets.clinical.dicom.weighting import (
+    contradicts_its_tag,
+    described_contrast,
+    is_anatomical,
+    is_derived,
+    names_an_agent,
+    weighting,
+)
+from custom_nets.core.errors import InputError
+from custom_nets.core.sequences import SEQUENCES, sequence_named
+
+
+@dataclass(frozen=True)
+class Choice:
+    """``contrast_unknown`` means that only the images can tell whether T1 and T1c are the right way round."""
+
+    series: Mapping[str, Series]
+    contrast_unknown: bool
+    review_reasons: tuple[str, ...]
+
+
+def parse_series_option(text: object) -> dict[str, str]:
+    """From ``"T1c=7,FLAIR=3a"`` to each sequence's series label."""
+    pairs = [pair.partition("=") for pair in str(text or "").replace(",", " ").replace(";", " ").split()]
+    named = {sequence: label.lower() for name, _, label in pairs if (sequence := sequence_named(name)) and label}
+    if len(named) != len(pairs) or len(set(named.values())) != len(named):
+        raise InputError(f"--series is {text!r}; give each sequence its own series number, as in T1c=7,FLAIR=3")
+    return named
+
+
+def choose(found: Sequence[Series], wanted: Sequence[str], labels: Mapping[str, str]) -> Choice:
+    """One series for each ``wanted`` sequence: that named in ``labels``, or else the only one that fits."""
+    by_label = {series.label: series for series in found}
+    if unknown := [label for label in labels.values() if label not in by_label]:
+        raise InputError(f"there is no series {unknown[0]}; there are {listed(found)}")
+    named = {sequence: by_label[label] for sequence, label in labels.items()}
+    others = [series for series in _one_examination(found, named.values()) if series not in named.values()]
+    anatomical = list(filter(is_anatomical, others))
+    originals = [series for series in (*anatomical, *named.values()) if not is_derived(series)]
+    usable = [series for series in anatomical if not is_derived(series) or _stands_in(series, originals)]
+    fits = {name: [series for series in usable if weighting(series) == name] for name in ("T1", "T2", "FLAIR")}
+    fits["T1"], fits["T1c"], unknown_order = _by_contrast(fits["T1"], named)
+    fits |= {sequence: [series] for sequence, series in named.items()}
+
+    if several := [name for name in wanted if len(fits[name]) > 1]:
+        options = "; ".join(f"{name} could be {listed(fits[name], ' or ')}" for name in several)
+        example = ",".join(f"{name}={fits[name][0].label}" for name in several)
+        raise InputError(f"{options}; choose, as in --series {example}")
+    if missing := [name for name in wanted if not fits[name]]:
+        present = ",".join(name for name in wanted if fits[name])
+        without = f", or go without by --sequences {present}" if present else ""
+        raise InputError(
+            f"no series looks like {' or '.join(missing)} among {listed(others) or 'the others'}; "
+            f"name it by --series {missing[0]}=NUMBER{without}"
+        )
+    if unknown_order and len({"T1", "T1c"} & set(wanted)) == 1:
+        raise contrast_error({name: fits[name][0] for name in ("T1", "T1c")})
+    chosen = {name: fits[name][0] for name in SEQUENCES if name in wanted}
+    unknown_order &= "T1" in wanted
+    return Choice(chosen, unknown_order, tuple(_review_reasons(chosen, named)))
+
+
+def _review_reasons(chosen: Mapping[str, Series], named: Mapping[str, Series]) -> Iterator[str]:
+    if len({series.first.text("StudyInstanceUID") for series in chosen.values()}) > 1:
+        yield "the series have different study UIDs, so they may be of different visits"
+    for series in (each for each in chosen.values() if each.lost_files):
+        yield f"{series.name} has a file that gives no slice, so it may be incomplete"
+    plain, enhanced = chosen.get("T1"), chosen.get("T1c")
+    if plain and "T1" not in named:
+        if enhanced and described_contrast(plain) is None and plain.number > enhanced.number:
+            yield f"{plain.name}, taken as T1, comes after T1c and may have contrast too"
+        if contradicts_its_tag(plain):
+            yield f"{plain.name}, taken as T1, names a contrast agent"
+    if enhanced and not plain and "T1c" not in named and not names_an_agent(enhanced):
+        yield f"only its description says that {enhanced.name} has contrast"
+
+
+def _stands_in(derived: Series, originals: Iterable[Series]) -> bool:
+    """Whether a derived series shows what no original does, as a registered copy may and a reformat does not."""
+    kind, contrast = weighting(derived), described_contrast(derived)
+    rivals = (series for series in originals if weighting(series) == kind)
+    return all(kind == "T1" and {contrast, described_contrast(rival)} == {False, True} for rival in rivals)
+
+
+def listed(series: Iterable[Series], separator: str = ", ") -> str:
+    return separator.join(each.summary for each in series)
+
+
+def contrast_error(guess: Mapping[str, Any]) -> InputError:
+    first, second = guess["T1"], guess["T1c"]
+    return InputError(
+        f"it is unclear which of {listed([first, second], ' and ')} has contrast agent; "
+        f"say so, as in --series T1={first.label},T1c={second.label}"
+    )
+
+
+def _one_examination(found: Sequence[Series], named: Iterable[Series]) -> list[Series]:
+    """The series of the only examination, or of the one that the ``named`` series are from."""
+    examinations: dict[tuple, list[Series]] = defaultdict(list)
+    for series in found:
+        examinations[series.examination].append(series)
+    patients = sorted({series.patient for series in found})
+    chosen = [examinations[key] for key in sorted({series.examination for series in list(named) or found})]
+    if len(chosen) > 1:
+        each = "; ".join(
+            f"patient {patients.index(series[0].patient) + 1} on {series[0].date or 'no date'} has {listed(series)}"
+            for series in chosen
+        )
+        mixed = "patients" if len({series[0].patient for series in chosen}) > 1 else "dates"
+        raise InputError(f"several {mixed} are mixed: {each}; part them, or name one examination's by --series")
+    return chosen[0]
+
+
+def _by_contrast(t1_weighted: list[Series], named: Mapping[str, Series]) -> tuple[list[Series], list[Series], bool]:
+    """The candidates for T1, those for T1c, and whether that is a mere guess by their order.
+
+    No series is taken to have contrast only because another has none.
+    """
+    known = {series: says for series in t1_weighted if (says := described_contrast(series)) is not None}
+    known |= {named[name]: name == "T1c" for name in ("T1", "T1c") if name in named}
+    silent = [series for series in t1_weighted if series not in known]
+    tag_tells = len(set(map(names_an_agent, [*known, *silent]))) > 1 or len([*known, *silent]) == 1
+    if not known and not tag_tells:
+        return (silent[:1], silent[1:], True) if len(silent) == 2 else (silent, silent, False)
+    injection = min((series.number for series, enhanced in known.items() if enhanced), default=math.inf)
+    known |= {series: names_an_agent(series) and (tag_tells or series.number > injection) for series in silent}
+    return [each for each in t1_weighted if not known[each]], [each for each in t1_weighted if known[each]], False

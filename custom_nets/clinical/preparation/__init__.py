@@ -1,0 +1,1 @@
+"""From a head as it was scanned to a co-registered, skull-stripped scan."""

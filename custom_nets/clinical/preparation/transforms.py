@@ -1,0 +1,237 @@
+"""From a raw ``study`` through a ``raw_scan`` to the pipeline's ``scan`` and ``image``."""
+
+import logging
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+import torch
+from monai.transforms import Transform
+from nibabel.affines import apply_affine
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+from custom_nets.clinical.dicom.choice import contrast_error
+from custom_nets.clinical.dicom.series import Series
+from custom_nets.clinical.dicom.volumes import Volume, mask_on, rescaled_grid
+from custom_nets.clinical.discovery import RawStudy
+from custom_nets.clinical.preparation.brain import (
+    PLAUSIBLE_ML,
+    agreement_findings,
+    extract_brain,
+    shape_findings,
+    without_dim_rim,
+    without_fine_gaps,
+)
+from custom_nets.clinical.preparation.edge_match import edge_matches
+from custom_nets.clinical.preparation.raw_scan import RawScan
+from custom_nets.clinical.preparation.registration import Target
+from custom_nets.core.errors import InputError
+from custom_nets.core.morphology import bounding_box
+from custom_nets.core.options import switch
+from custom_nets.core.overlap import dice
+from custom_nets.core.sequences import SEQUENCES
+from custom_nets.inference.keys import StudyData
+from custom_nets.inference.model_grid import model_size
+from custom_nets.studies.checks.appearance import pair_features, shipped_appearance
+from custom_nets.studies.checks.plausibility import Finding
+from custom_nets.studies.reading.frame import Frame
+from custom_nets.studies.reading.images import Grid
+from custom_nets.studies.reading.scan import Scan, foreground_of
+
+logger = logging.getLogger("custom_nets.results")
+
+# bundle/docs/raw-studies.md has how real and wrong pairs fare against these limits.
+DOUBTFUL_MATCH, WRONG_MATCH = 1.3, 1.18
+DOUBTFUL_COVERAGE, WRONG_COVERAGE = 0.95, 0.6
+MOST_ROTATION_DEGREES = 45
+CONTRAST_MARGIN = 4.0
+_STRIPPED_DICE = 0.8
+_ON_THE_HEAD = 0.8
+_EXTRACTED, _STRIPPED = "extracted", "already skull-stripped"
+
+
+class ReadRawScand(Transform):
+    """Reads ``study`` as ``raw_scan``."""
+
+    def __call__(self, data: StudyData) -> StudyData:
+        return {**data, "raw_scan": RawScan.read(cast(RawStudy, data["study"]))}
+
+
+class PreparationStepd(Transform):
+    """Works on ``raw_scan`` in place. A sure finding ends the study, unless the user has chosen to ``skip`` checks."""
+
+    def __init__(self, skip: bool = False) -> None:
+        self.skip = switch(skip, "--skip_checks")
+
+    def findings(self, raw: RawScan) -> Iterator[Finding]:
+        raise NotImplementedError
+
+    def __call__(self, data: StudyData) -> StudyData:
+        data["raw_scan"].judge(self.findings(data["raw_scan"]), self.skip)
+        return data
+
+
+class FindBraind(PreparationStepd):
+    """The user's mask, or the brain as extracted from the reference, or all of a reference that has no skull."""
+
+    def findings(self, raw: RawScan) -> Iterator[Finding]:
+        name, grid, reference = raw.study.reference, raw.whole_grid, raw.reference
+        image, field_of_view = raw.whole(name), reference.covers(grid)
+        if raw.study.brain_mask:
+            mask = raw.study.read_brain_mask()
+            brain, raw.brain_source = mask_on(grid, mask.voxels > mask.voxels.max() / 1000, mask.grid), "given"
+            if np.count_nonzero(brain & (image > image.mean())) < _ON_THE_HEAD * np.count_nonzero(
+                brain & field_of_view
+            ):
+                yield Finding(f"the brain mask does not lie on the head in {name}", "give one in its space", sure=True)
+        else:
+            brain, raw.brain_source = extract_brain(image), _EXTRACTED
+            foreground = mask_on(grid, foreground_of(reference.voxels, raw.study.images[name]), reference.grid)
+            if dice(brain, foreground) > _STRIPPED_DICE:
+                brain, raw.brain_source = without_dim_rim(foreground, image), _STRIPPED
+            elif name not in ("T1", "T1c"):
+                yield Finding("the brain can be extracted only from T1 or T1c", "give a --brain_mask", sure=True)
+            else:
+                field_of_view &= without_fine_gaps(reference.shows(grid))
+        if not (brain := brain & field_of_view).any():
+            raise InputError(f"no brain was found in {name}; check that it shows a head, and any --brain_mask")
+        raw.brain = Volume(brain.astype(np.float32), grid)
+        yield from shape_findings(brain, field_of_view)
+
+
+class RegisterSequencesd(PreparationStepd):
+    """Moves each sequence rigidly onto the reference."""
+
+    def findings(self, raw: RawScan) -> Iterator[Finding]:
+        reference, brain = raw.study.reference, raw.brain.voxels > 0
+        target = Target(Volume(raw.reference.on(raw.whole_grid), raw.whole_grid), brain)
+        raw.motions |= {name: target.register(volume) for name, volume in raw.volumes.items() if name != reference}
+        for name, match in edge_matches({n: raw.registered(n) for n in raw.volumes}, reference, raw.brain).items():
+            remedy = f"check that both show the same head, or leave {name} out by --sequences"
+            if match < WRONG_MATCH or _degrees(raw.motions[name]) > MOST_ROTATION_DEGREES:
+                yield Finding(f"{name} could not be registered to {reference}", remedy, sure=True)
+            elif match < DOUBTFUL_MATCH:
+                yield Finding(f"the registration of {name} to {reference} is doubtful", remedy)
+
+
+class ConfirmBraind(PreparationStepd):
+    """Adds the brain that other sequences show, so that nothing is lost because the reference lacks it.
+
+    A head's brain is extracted from T1 too: a tumour that fools one extraction seldom fools both.
+    """
+
+    def findings(self, raw: RawScan) -> Iterator[Finding]:
+        if raw.brain_source == _STRIPPED:
+            grid, brain = raw.whole_grid, raw.brain.voxels > 0
+            padding = raw.reference.covers(grid) & ~raw.reference.shows(grid)
+            for name in raw.volumes.keys() - {raw.study.reference}:
+                shown = raw.registered(name).shows(grid)
+                if 0 < np.count_nonzero(shown) / 1000 < PLAUSIBLE_ML[1]:
+                    brain |= without_dim_rim(shown, raw.whole(name)) & padding
+            raw.brain = Volume(brain.astype(np.float32), grid)
+        if raw.brain_source == _EXTRACTED and {"T1", "T1c"} <= set(raw.volumes):
+            seen = raw.registered("T1").shows(raw.whole_grid) & raw.reference.covers(raw.whole_grid)
+            first, second = raw.brain.voxels > 0, extract_brain(raw.whole("T1")) & seen
+            raw.brain = Volume((first | second).astype(np.float32), raw.whole_grid)
+            yield from agreement_findings(first & seen, second)
+
+
+class CheckCoveraged(PreparationStepd):
+    """Whether each sequence shows the whole brain, but for the outer 3 mm, on which brain masks differ."""
+
+    def findings(self, raw: RawScan) -> Iterator[Finding]:
+        brain = raw.brain.voxels > 0
+        inner = ndimage.minimum_filter(brain, 7)
+        for name in raw.volumes:
+            share = raw.registered(name).shows(raw.brain.grid)[inner if inner.any() else brain].mean()
+            if share < DOUBTFUL_COVERAGE:
+                remedy = f"give a series that covers it all, or leave {name} out by --sequences"
+                yield Finding(f"{name} covers only {share:.0%} of the brain", remedy, sure=share < WRONG_COVERAGE)
+
+
+class RawToScand(Transform):
+    """Makes ``scan``, on the reference's own grid, and the ``record`` of how. Here the images tell T1 from T1c."""
+
+    def __call__(self, data: StudyData) -> StudyData:
+        raw, scan = data["raw_scan"], _scan_of(data["raw_scan"])
+        if raw.study.contrast_unknown:
+            if _contrast_is_swapped(scan):
+                raw = _swapped(raw)
+                scan = _scan_of(raw)
+            logger.info("%s: the images show contrast in %s", raw.study.case, raw.study.images["T1c"].name)
+        return {**data, "raw_scan": raw, "scan": scan, "preparation": _record(raw, scan)}
+
+
+class RawToModelGridd(Transform):
+    """Makes ``image`` (4, x, y, z) at 1 mm over the scan's frame, straight from each sequence's own voxels."""
+
+    def __call__(self, data: StudyData) -> StudyData:
+        raw, scan = data["raw_scan"], data["scan"]
+        grid = rescaled_grid(scan.frame.affine, scan.brain.shape, model_size(scan))
+        images, absent = raw.z_scores(grid, raw.brain.on(grid) >= 0.5), np.zeros(grid.shape, np.float32)
+        return {**data, "image": torch.from_numpy(np.stack([images.get(name, absent) for name in SEQUENCES]))}
+
+
+def _scan_of(raw: RawScan) -> Scan:
+    brain = raw.brain.on(raw.reference.grid) >= 0.5
+    frame = Frame(raw.reference.grid, bounding_box(brain))
+    brain = np.ascontiguousarray(frame.crop(brain))
+    images = raw.z_scores(Grid.from_affine(brain.shape, frame.affine), brain)
+    volume_ml = np.count_nonzero(brain) * frame.voxel_mm3 / 1000
+    return Scan(
+        raw.study,
+        frame,
+        images,
+        brain,
+        dict.fromkeys(images, brain),
+        dict.fromkeys(images, volume_ml),
+        raw.review_reasons,
+    )
+
+
+def _contrast_is_swapped(scan: Scan) -> bool:
+    features, names = pair_features(scan), {name: name for name in scan.images}
+    as_named, swapped = (shipped_appearance().reading(features, each).cost for each in (names, _exchanged(names)))
+    if abs(as_named - swapped) < CONTRAST_MARGIN:
+        raise contrast_error(scan.study.images)
+    return swapped < as_named
+
+
+def _exchanged(by_sequence: Mapping[str, Any]) -> dict[str, Any]:
+    return {**by_sequence, "T1": by_sequence["T1c"], "T1c": by_sequence["T1"]}
+
+
+def _swapped(raw: RawScan) -> RawScan:
+    """With T1 and T1c exchanged, and so in the other one's space."""
+    back = np.linalg.inv(raw.motions["T1"])
+    motions = {name: back @ motion for name, motion in _exchanged(raw.motions).items()}
+    study = replace(raw.study, images=_exchanged(raw.study.images))
+    review_reasons = [
+        re.sub(r"\bT1c?\b", lambda name: "T1c" if name[0] == "T1" else "T1", reason) for reason in raw.review_reasons
+    ]
+    swapped = RawScan(study, _exchanged(raw.volumes), motions, raw.brain_source, review_reasons)
+    swapped.brain = raw.brain.moved(back)
+    return swapped
+
+
+def _record(raw: RawScan, scan: Scan) -> dict[str, Any]:
+    centre = apply_affine(scan.frame.affine, np.array(scan.brain.shape) / 2)
+    sequences = {
+        name: {
+            "source": f"series {source.summary}" if isinstance(source, Series) else source.name,
+            "shift_mm": round(float(np.linalg.norm(apply_affine(raw.motions[name], centre) - centre)), 2),
+            "rotation_degrees": round(_degrees(raw.motions[name]), 2),
+            "coverage": round(float(np.count_nonzero(scan.images[name]) / np.count_nonzero(scan.brain)), 3),
+            "motion_ras_mm": raw.motions[name].round(6).tolist(),
+        }
+        for name, source in raw.study.images.items()
+    }
+    brain = {"source": raw.brain_source, "volume_ml": round(float(scan.foreground_ml[raw.study.reference]), 1)}
+    return {"reference": raw.study.reference, "sequences": sequences, "brain": brain}
+
+
+def _degrees(motion: np.ndarray) -> float:
+    return float(np.degrees(Rotation.from_matrix(motion[:3, :3]).magnitude()))

@@ -1,0 +1,22 @@
+"""Tuning glibc's allocator for large tensors."""
+
+import ctypes
+import platform
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def keep_freed_memory() -> None:
+    """Glibc returns each large tensor to the system, and faulting its pages in again costs as much as convolving.
+
+    This changes the whole process, so only the commands call it.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        for parameter in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(parameter, 2**31 - 1)
+
+
+def return_freed_memory() -> None:
+    """Kept memory fragments as brains of different sizes pass, so a cohort gives it back after each."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

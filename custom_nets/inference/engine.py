@@ -1,0 +1,119 @@
+"""The engine that takes a cohort through the pipeline, one study at a time."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from typing import Any
+
+import ignite.distributed as idist
+import torch
+from ignite.engine import EventEnum, Events
+from monai.data import Dataset
+from monai.engines import Evaluator
+from monai.inferers import Inferer
+
+from custom_nets.core.errors import first_line, input_error_behind, raise_all
+from custom_nets.core.memory import return_freed_memory
+from custom_nets.core.prefetch import prefetch
+from custom_nets.inference.devices import gather, own_share
+from custom_nets.inference.keys import StudyData
+from custom_nets.networks import Ensemble
+from custom_nets.studies.study import Study
+
+logger = logging.getLogger(__name__)
+
+
+class StudyEvents(EventEnum):
+    """``SEGMENTED`` fires with the post-processed study as the engine's output, and ``WRITTEN`` after it.
+
+    ``COHORT_DONE`` fires once, in the first process, when the engine has every process's results.
+    """
+
+    SEGMENTED = "segmented"
+    WRITTEN = "written"
+    COHORT_DONE = "cohort_done"
+
+
+def share_of_cohort(studies: Sequence[Study] | None) -> list[StudyData]:
+    """The pipeline's input for the studies that fall to this process."""
+    return [{"study": study} for study in own_share(studies or [])]
+
+
+class ReadAhead:
+    """Loads the next study in a thread. A study that fails to load raises from its own future, and only there.
+
+    Args:
+        output: its ``finished`` returns the stored result of a study that needs no work.
+    """
+
+    def __init__(self, dataset: Dataset, output: Any = None) -> None:
+        self.dataset, self.output = dataset, output
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def __iter__(self) -> Iterator[tuple[Study, Future]]:
+        studies = (item["study"] for item in self.dataset.data)
+        return zip(studies, prefetch(self._load, range(len(self))), strict=True)
+
+    def _load(self, index: int) -> Any:
+        result = self.output and self.output.finished(self.dataset.data[index]["study"])
+        return self.dataset[index] if result is None else {"result": result}
+
+
+class CohortEvaluator(Evaluator):
+    """MONAI's evaluator, except that a bad study does not stop the others.
+
+    Args:
+        collect: the key of each study's data that goes into ``results``.
+
+    Attributes:
+        results: the summary of each study that is finished, now or earlier.
+        failures: for each other case, one line that says why.
+    """
+
+    def __init__(
+        self,
+        device: torch.device,
+        val_data_loader: ReadAhead,
+        network: Ensemble,
+        inferer: Inferer,
+        postprocessing: Callable,
+        val_handlers: Sequence,
+        collect: str = "result",
+    ) -> None:
+        self.collect = collect
+        self.network, self.inferer, self.postprocessing = network, inferer, postprocessing
+        self.results: list[dict[str, Any]] = []
+        self.failures: dict[str, str] = {}
+        super().__init__(device, val_data_loader, val_handlers=val_handlers, event_names=[StudyEvents], decollate=False)
+        self.add_event_handler(Events.ITERATION_COMPLETED, return_freed_memory)
+
+    def run(self, global_epoch: int = 1) -> list[dict[str, Any]]:  # type: ignore[override]
+        """Raises :class:`InputError` after the last study, if any failed."""
+        self.results, self.failures = [], {}
+        if len(self.data_loader):  # type: ignore[arg-type]
+            super().run(global_epoch)
+        shares = gather((self.results, self.failures))
+        self.results = [result for results, _ in shares for result in results]
+        self.failures = {case: reason for _, failures in shares for case, reason in failures.items()}
+        if idist.get_rank() == 0:
+            self.fire_event(StudyEvents.COHORT_DONE)
+        raise_all(self.failures.values())
+        return self.results
+
+    def _iteration(self, engine: Any, batchdata: Any) -> dict:
+        study, loading = batchdata
+        try:
+            data = loading.result()
+            if "result" not in data:
+                (samples,) = self.inferer(data["image"][None].to(self.state.device), self.network)
+                self.state.output = data = self.postprocessing({**data, "samples": samples})
+                self.fire_event(StudyEvents.SEGMENTED)
+                self.fire_event(StudyEvents.WRITTEN)
+            self.results.append(data[self.collect])
+        except Exception as error:
+            if (cause := input_error_behind(error) or (error if isinstance(error, OSError) else None)) is None:
+                logger.exception("%s met an unexpected error", study.case)
+            self.failures[study.case] = str(study.error(first_line(cause or error)))
+        return {}

@@ -1,0 +1,41 @@
+"""Members times augmentations, folded into one running summary."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from monai.inferers import Inferer
+from torch import Tensor
+
+from custom_nets.core.labels import visible_regions
+from custom_nets.core.options import names
+from custom_nets.core.sequences import SEQUENCES
+from custom_nets.inference.running_summary import RunningSummary
+from custom_nets.inference.test_time_augmentation import TestTimeAugmentation
+from custom_nets.networks import Ensemble
+
+
+class EnsembleInferer(Inferer):
+    """From images (batch, 4, x, y, z) to a :class:`RunningSummary` for each, with mixed precision on a GPU.
+
+    Args:
+        measures: the uncertainty measures that will be asked of the result.
+    """
+
+    def __init__(self, augmentation: TestTimeAugmentation, measures: str | Sequence[str] = ()) -> None:
+        self.augmentation, self.sums_entropy = augmentation, "mutual_information" in names(measures)
+
+    @torch.no_grad()
+    def __call__(self, inputs: Tensor, network: Ensemble, *args: Any, **kwargs: Any) -> list[RunningSummary]:  # type: ignore[override]
+        with torch.autocast("cuda", enabled=inputs.is_cuda):
+            return [self._sample(image, network) for image in inputs.as_subclass(Tensor)]
+
+    def _sample(self, image: Tensor, ensemble: Ensemble) -> RunningSummary:
+        sequences = [name for name, volume in zip(SEQUENCES, image, strict=True) if volume.any()]
+        members, regions = ensemble.members_for(sequences), visible_regions(ensemble.learned_regions(), sequences)
+        samples = RunningSummary((image != 0).any(0), regions, self.sums_entropy, ensemble.fitted)
+        image = image[None].contiguous(memory_format=torch.channels_last_3d)[0]
+        for index, member in enumerate(members):
+            for probabilities, seen in self.augmentation.samples(member, image, index, len(members)):
+                samples.add(probabilities, seen)
+        return samples

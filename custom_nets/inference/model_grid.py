@@ -1,0 +1,76 @@
+"""From a study's files to the networks' input, and from their output back to the study's own voxel size."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from monai.transforms import Transform
+from torch import Tensor
+from torch.nn import functional as F
+
+from custom_nets.core.options import switch
+from custom_nets.core.sequences import SEQUENCES
+from custom_nets.inference.keys import StudyData
+from custom_nets.networks.ensemble import PREPROCESSING
+from custom_nets.studies.checks.plausibility import check_scan
+from custom_nets.studies.reading.scan import Scan, read_scan
+
+
+def resize(volumes: Tensor, size: Sequence[int]) -> Tensor:
+    """(channels, x, y, z) over the same extent with ``size`` voxels, by linear interpolation."""
+    if tuple(volumes.shape[1:]) == tuple(size):
+        return volumes
+    batch = volumes.float()[None]
+    # Interpolation alone would skip voxels where an axis shrinks by more than half.
+    pooled = [new * 2 if old > new * 2 else old for old, new in zip(batch.shape[2:], size, strict=True)]
+    if pooled != list(batch.shape[2:]):
+        batch = F.interpolate(batch, pooled, mode="area")
+    return F.interpolate(batch, tuple(size), mode="trilinear")[0]
+
+
+def model_size(scan: Scan) -> list[int]:
+    """The model's grid has so many voxels over the extent of the scan's frame."""
+    return np.rint(scan.frame.spacing * scan.brain.shape / PREPROCESSING["spacing_mm"]).astype(int).tolist()
+
+
+class ReadScand(Transform):
+    """Reads ``study`` as ``scan``: one grid, RAS, cropped to the brain, each sequence z-scored."""
+
+    def __call__(self, data: StudyData) -> StudyData:
+        return {**data, "scan": read_scan(data["study"])}
+
+
+class CheckScand(Transform):
+    """Refuses a ``scan`` that is surely implausible, and adds lesser findings to its review reasons."""
+
+    def __init__(self, skip: bool = False) -> None:
+        self.skip = switch(skip, "--skip_checks")
+
+    def __call__(self, data: StudyData) -> StudyData:
+        return {**data, "scan": check_scan(data["scan"], self.skip)}
+
+
+class ToModelGridd(Transform):
+    """Makes ``image`` (4, x, y, z) at 1 mm from ``scan``."""
+
+    def __call__(self, data: StudyData) -> StudyData:
+        scan: Scan = data["scan"]
+        size = model_size(scan)
+        absent = np.zeros(scan.brain.shape, np.float32)
+        image = torch.from_numpy(np.stack([scan.images.get(name, absent) for name in SEQUENCES]))
+        if size != list(scan.brain.shape):
+            share = resize(torch.from_numpy(scan.brain)[None], size)
+            image = resize(image, size) * ((share >= 0.5) / share.clamp(min=0.5))
+        return {**data, "image": image}
+
+
+def to_scan_grid(maps: Tensor, scan: Scan) -> np.ndarray:
+    """From (channels, x, y, z) on the model grid. The background is zeroed last, so the brain's edge does not fade."""
+    return resize(maps, scan.brain.shape).cpu().numpy() * scan.brain
+
+
+class ToScanGridd(Transform):
+    """Makes ``probabilities`` from the CRF's ``marginals`` if there are any, and otherwise from ``fused``."""
+
+    def __call__(self, data: StudyData) -> StudyData:
+        return {**data, "probabilities": to_scan_grid(data.get("marginals", data["fused"]), data["scan"])}

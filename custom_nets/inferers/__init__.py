@@ -1,1 +1,0 @@
-"""From an image to the consensus of members and augmentations."""

@@ -1,0 +1,1 @@
+"""The AE AU-Net of Rosas-Gonzalez et al. 2021."""

@@ -1,0 +1,1 @@
+"""The anisotropic cascade of Wang et al. 2019."""

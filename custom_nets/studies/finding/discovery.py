@@ -1,0 +1,115 @@
+"""From what a user points at to a cohort of studies with unique names."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from custom_nets.core.errors import InputError
+from custom_nets.core.options import PathLike, user_path
+from custom_nets.core.sequences import SEQUENCES, parse_sequences, takes_available, wanted_sequences
+from custom_nets.studies.finding.case_list import read_case_list
+from custom_nets.studies.finding.folders import search_folders, stacked_study
+from custom_nets.studies.finding.names import IMAGE_SUFFIX, VISIT, parse_name, patient_of
+from custom_nets.studies.study import Source, Study
+
+_MOST_VISITS = 8
+
+
+class NoStudies(InputError):
+    """Nothing there is named like a study."""
+
+
+def find_studies(
+    dataset_dir: PathLike | None,
+    sequences: str | Iterable[str] | None = None,
+    channel_order: str | Iterable[str] | None = None,
+    files: Mapping[str, PathLike | None] | None = None,
+) -> list[Study]:
+    """The studies in a folder tree, a CSV list or one 4D file, or the one study that ``files`` make up.
+
+    Args:
+        sequences: those to use, by default all four. A study that lacks one has a ``problem``, unless this is
+            ``"available"``.
+        channel_order: the sequences in numbered files or a 4D file, where there is no dataset.json.
+        files: the file of each sequence, in place of ``dataset_dir``.
+    """
+    wanted = wanted_sequences(sequences)
+    order = None if channel_order is None else parse_sequences(channel_order, "--channel_order")
+    named = {name: user_path(path, f"--{name.lower()}") for name, path in (files or {}).items() if path is not None}
+    if named and dataset_dir is not None:
+        raise InputError("give either a folder of studies or one file for each sequence, not both")
+    studies = [_named_study(named)] if named else _studies_at(user_path(dataset_dir, "--dataset_dir"), order)
+    return [restrict_sequences(study, wanted, takes_available(sequences)) for study in studies]
+
+
+def refuse_shared_names(studies: Iterable[Study], case_list: Path) -> None:
+    if twice := _shared_names(studies):
+        raise InputError(f"{case_list} lists {min(twice)!r} twice; give each case its own name")
+
+
+def _studies_at(root: Path, order: tuple[str, ...] | None) -> list[Study]:
+    if root.is_dir():
+        studies = with_unique_names(search_folders(root, order))
+    elif not root.exists():
+        raise InputError(f"{root} does not exist; give a folder of studies or a CSV list")
+    elif root.suffix.lower() == ".zip":
+        raise NoStudies(f"{root} is an archive; unpack it, or if it holds DICOM add --raw")
+    elif IMAGE_SUFFIX.search(root.name):
+        studies = [stacked_study(root, order)]
+    else:
+        studies = read_case_list(root, order)
+        refuse_shared_names(studies, root)
+    if not studies:
+        expected = "<case>_t1, _t1c, _t2 and _flair, ending in .nii.gz, .nii, .mha or .nrrd"
+        raise NoStudies(f"no studies in {root}; name each study's files {expected}, or for DICOM add --raw")
+    return studies
+
+
+def _named_study(files: dict[str, Path]) -> Study:
+    first = next(iter(files.values()))
+    name = parse_name(first)
+    case = (name and name.prefix) or first.parent.name or "study"
+    return Study(case, {sequence: Source(path) for sequence, path in files.items()}, patient=patient_of(case))
+
+
+def restrict_sequences(study: Study, wanted: tuple[str, ...], optional: bool = False) -> Study:
+    images = {name: study.images[name] for name in SEQUENCES if name in wanted and name in study.images}
+    missing = [name for name in wanted if name not in images]
+    if study.problem is None and missing and not (optional and images):
+        where = "".join(f" beside {source.path}" for source in list(study.images.values())[:1])
+        without = f", or go without by --sequences {','.join(images)} or --sequences available" if images else ""
+        return replace(study, images=images, problem=f"no {' or '.join(missing)} file{where}; add it{without}")
+    return replace(study, images=images)
+
+
+def _shared_names(studies: Iterable[Study]) -> set[str]:
+    """Letter case does not tell names apart: on some file systems it does not tell folders apart."""
+    return {name for name, count in Counter(study.case.casefold() for study in studies).items() if count > 1}
+
+
+def with_unique_names(found: list[tuple[Path, Study]]) -> list[Study]:
+    """A visit, and studies that share a name, get their folders' names in front: as many as it takes."""
+    studies = [study for _, study in found]
+    own_folder = [folder.name == study.case for folder, study in found]
+    above = [folder.parent if own else folder for (folder, _), own in zip(found, own_folder, strict=True)]
+    # In ann/2020 and bob/2020, it is the outer folder that names the person, and then so it does in ann/2021.
+    shared, sizes = _shared_names(studies), Counter(above)
+    people = {
+        folder
+        for study, folder in zip(studies, above, strict=True)
+        if VISIT.fullmatch(study.case) or (study.case.casefold() in shared and sizes[folder] <= _MOST_VISITS)
+    }
+
+    def qualify(index: int) -> None:
+        study, folder = studies[index], above[index]
+        name, nameless = folder.name.lstrip(".") or str(index), study.patient == study.case.lower()
+        patient = name.lower() if nameless and folder in people else study.patient
+        studies[index], above[index] = replace(study, case=f"{name}_{study.case}", patient=patient), folder.parent
+
+    for index in [index for index, folder in enumerate(above) if folder in people and own_folder[index]]:
+        qualify(index)
+    while shared := _shared_names(studies):
+        for index in [index for index, study in enumerate(studies) if study.case.casefold() in shared]:
+            qualify(index)
+    return sorted(studies, key=lambda study: study.case)

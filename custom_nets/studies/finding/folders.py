@@ -1,0 +1,146 @@
+"""Studies found by walking a tree of folders."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from custom_nets.core.errors import InputError
+from custom_nets.studies.finding.dataset_json import describe_folder
+from custom_nets.studies.finding.label_pairing import with_labels
+from custom_nets.studies.finding.names import (
+    IMAGE_SUFFIX,
+    LABELS,
+    NamedFile,
+    first_choices,
+    join_name,
+    parse_name,
+    patient_of,
+    scheme_suggested_by,
+    stem,
+    study_folder,
+)
+from custom_nets.studies.reading.images import count_volumes
+from custom_nets.studies.study import Source, Study
+
+# Marks the folder in which studies are staged for MONAI Label.
+WORKSPACE_INDEX = "gliomaseg-workspace.json"
+_NAME_THE_ORDER = "and no dataset.json gives their order; name it, as in --channel_order FLAIR,T1,T1c,T2"
+
+
+def image_files(root: Path, skip_our_output: bool = True) -> Iterator[Path]:
+    """Every image below ``root``, sorted. Hidden files are left out, and a linked folder is entered once."""
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"cannot list {error.filename} ({error.strerror}); check its permissions") from error
+
+    entered = set()
+    for folder, subfolders, names in os.walk(root, onerror=refuse, followlinks=True):
+        real, case = os.path.realpath(folder), os.path.basename(folder)
+        ours = {f"{case}.json", f"{case}_unc_whole.nii.gz"} <= set(names) or WORKSPACE_INDEX in names
+        if real in entered or (skip_our_output and ours):
+            subfolders.clear()
+            continue
+        entered.add(real)
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith((".", "__MACOSX")))
+        yield from (Path(folder, n) for n in sorted(names) if IMAGE_SUFFIX.search(n) and not n.startswith("."))
+
+
+def search_folders(root: Path, channel_order: tuple[str, ...] | None) -> list[tuple[Path, Study]]:
+    """Each study below ``root`` with its folder. Names may still collide, and sequences may be missing."""
+    groups: dict[tuple[Path, str], list[NamedFile]] = defaultdict(list)
+    unnamed, labels = [], []
+    for path in image_files(root):
+        file = parse_name(path)
+        if path.parent.name in ("labelsTr", "labelsTs", "labels") or path.parent.parts[-2:] == ("labels", "final"):
+            labels.append(file if file and file.role == LABELS else NamedFile(path, stem(path), LABELS))
+        elif file is None or (isinstance(file.role, int) and (count_volumes(path) or 1) > 1):
+            unnamed.append(path)
+        elif file.role == LABELS:
+            labels.append(file)
+        else:
+            groups[study_folder(path), file.prefix.casefold()].append(file)
+
+    # Beside p_t2_t1, as at a second time point, p_t2_flair is the FLAIR of p_t2 and not the T2-FLAIR of p.
+    for (folder, prefix), files in list(groups.items()):
+        for file in [each for each in files if each.role == "FLAIR"]:
+            longer = stem(file.path).casefold().rpartition("flair")[0].strip("-_. ")
+            if longer != prefix and (folder, longer) in groups:
+                files.remove(file)
+                groups[folder, longer].append(file)
+    groups = {key: files for key, files in groups.items() if files}
+
+    # A stray image may end in a number; beside studies with named sequences it is no channel.
+    named = {folder for (folder, _), files in groups.items() if any(isinstance(f.role, str) for f in files)}
+    found = [
+        (folder, _from_files(folder, name, files, channel_order))
+        for (folder, _), group in groups.items()
+        if folder not in named or len(group) > 1 or isinstance(group[0].role, str)
+        for name, files in _split_by_suffix(group)
+    ]
+    taken = {folder for folder, study in found if len(study.images) > 1}
+    stacks = (_from_stack(path, channel_order, bool(taken & {path.parent, path.parent.parent})) for path in unnamed)
+    return with_labels([*found, *filter(None, stacks)], labels)
+
+
+def _split_by_suffix(files: list[NamedFile]) -> list[tuple[str, list[NamedFile]]]:
+    """``t1_a, t2_a, t1_b, t2_b`` are two studies; ``t1, t1_repeat, t2`` is one, with two candidates for T1."""
+    by_suffix = defaultdict(list)
+    for file in files:
+        by_suffix[file.suffix.casefold()].append(file)
+    repeats = len({file.role for file in files}) < len(files)
+    if repeats and len(by_suffix) > 1 and all(len(group) > 1 for group in by_suffix.values()):
+        return [(join_name(group[0].prefix, group[0].suffix), group) for group in by_suffix.values()]
+    return [(files[0].prefix, files)]
+
+
+def _from_files(folder: Path, name: str, files: list[NamedFile], channel_order: tuple[str, ...] | None) -> Study:
+    case = name.lstrip(".") or folder.name
+    grade = next((part.upper() for part in folder.parts[-2:] if part.upper() in ("HGG", "LGG")), None)
+    scheme = scheme_suggested_by(case, *(file.path for file in files))
+    study = Study(case, scheme=scheme, patient=patient_of(case), grade=grade)
+    if numbers := [file.role for file in files if isinstance(file.role, int)]:
+        # Converting to numbered channels often renumbers the labels too, so the case's name says nothing of them.
+        dataset = describe_folder(folder)
+        study = replace(study, scheme=dataset.scheme)
+        if (order := channel_order or dataset.channel_order) is None:
+            return replace(
+                study, problem=dataset.problem or f"the channels in {folder} are numbered, {_NAME_THE_ORDER}"
+            )
+        if max(numbers) >= len(order):
+            return replace(study, problem=f"{folder} has more channels than {','.join(order)}; fix --channel_order")
+        files = [replace(file, role=order[file.role]) if isinstance(file.role, int) else file for file in files]
+
+    images = {}
+    for role in dict.fromkeys(file.role for file in files):
+        first, *others = first_choices(file for file in files if file.role == role)
+        if others:
+            remedy = "move one away, or name the files with --t1, --t1c, --t2 and --flair"
+            return replace(study, problem=f"{first} and {others[0].name} both look like {role}; {remedy}")
+        images[str(role)] = Source(first)
+    return replace(study, images=images)
+
+
+def stacked_study(path: Path, channel_order: tuple[str, ...] | None) -> Study:
+    """The study in one 4D file."""
+    dataset = describe_folder(path.parent)
+    study = Study(stem(path), scheme=dataset.scheme, patient=patient_of(stem(path)))
+    if (order := channel_order or dataset.channel_order) is None:
+        return replace(
+            study, problem=dataset.problem or f"{path} should hold one volume for each sequence, {_NAME_THE_ORDER}"
+        )
+    if (volumes := count_volumes(path)) not in (None, len(order)):
+        return replace(study, problem=f"{path} holds {volumes} volumes, not {','.join(order)}; fix --channel_order")
+    return replace(study, images={name: Source(path, volume) for volume, name in enumerate(order)})
+
+
+def _from_stack(path: Path, channel_order: tuple[str, ...] | None, near_a_study: bool) -> tuple[Path, Study] | None:
+    """Beside a study of named files, a 4D file is a stray unless it fits a stated channel order."""
+    order = channel_order or describe_folder(path.parent).channel_order
+    if near_a_study:
+        is_study = order is not None and count_volumes(path) == len(order)
+    else:
+        # A broken file is reported only where a study was to be expected.
+        is_study = (volumes := count_volumes(path)) in (2, 3, 4) or (volumes is None and order is not None)
+    return (path.parent, stacked_study(path, channel_order)) if is_study else None

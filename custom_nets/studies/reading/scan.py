@@ -1,0 +1,131 @@
+"""A study's sequences in memory: on one grid, cropped to the brain and z-scored."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from custom_nets.core.errors import InputError
+from custom_nets.core.morphology import bounding_box
+from custom_nets.studies.reading.frame import Frame, regrid, reorder
+from custom_nets.studies.reading.images import Grid
+from custom_nets.studies.study import Source, Study
+
+EXTENT_LIMITS_MM = (16, 400)
+
+
+@dataclass(eq=False)
+class Scan:
+    """All arrays are (x, y, z) in ``frame``.
+
+    Attributes:
+        images: each sequence as float32, with mean 0 and deviation 1 in the brain and 0 outside it.
+        brain: where at least half the sequences differ from their background.
+        foregrounds: the same for each sequence alone, and ``foreground_ml`` its volume on the whole grid.
+        review_reasons: reasons, in words, to look at the result of this study.
+    """
+
+    study: Study
+    frame: Frame
+    images: dict[str, np.ndarray]
+    brain: np.ndarray
+    foregrounds: dict[str, np.ndarray]
+    foreground_ml: dict[str, float]
+    review_reasons: list[str] = field(default_factory=list)
+
+
+def read_scan(study: Study) -> Scan:
+    """The grid is that of T1c, or without it that of the first sequence. Errors name the case."""
+    try:
+        if study.problem:
+            raise InputError(study.problem)
+        return _read(study)
+    except InputError as error:
+        raise study.error(error) from error
+
+
+def aligned_volumes(study: Study) -> tuple[dict[str, tuple[np.ndarray, np.ndarray]], Grid, list[str]]:
+    """Each sequence's own intensities and its foreground on the study's grid; that grid; and problems in headers."""
+    files = {path: source.read() for path, source in {each.path: each for each in study.images.values()}.items()}
+    grid = files[study.images[study.reference].path][1]
+    review_reasons = [
+        f"{path.name}: {reason}" for path, (_, own_grid) in files.items() if (reason := own_grid.header_problem())
+    ]
+    return {name: _on_grid(source, files, grid) for name, source in study.images.items()}, grid, review_reasons
+
+
+def _read(study: Study) -> Scan:
+    volumes, grid, review_reasons = aligned_volumes(study)
+    votes = sum(foreground.view(np.uint8) for _, foreground in volumes.values())
+    brain = np.asarray(votes >= (len(volumes) + 1) // 2)
+    frame = Frame(grid, bounding_box(brain))
+    brain = np.ascontiguousarray(frame.crop(brain))
+    extent, (low, high) = frame.spacing * brain.shape, EXTENT_LIMITS_MM
+    if extent.min() < low or extent.max() > high:
+        found = " x ".join(f"{length:.0f}" for length in extent)
+        source = study.images[study.reference]
+        raise InputError(f"the brain in {source} spans {found} mm, not {low} to {high}; check its header's spacing")
+
+    foregrounds = {name: np.ascontiguousarray(frame.crop(mask)) for name, (_, mask) in volumes.items()}
+    return Scan(
+        study,
+        frame,
+        {n: z_score(frame.crop(v), foregrounds[n], brain, study.images[n]) for n, (v, _) in volumes.items()},
+        brain,
+        foregrounds,
+        {name: np.count_nonzero(mask) * frame.voxel_mm3 / 1000 for name, (_, mask) in volumes.items()},
+        review_reasons,
+    )
+
+
+def _on_grid(source: Source, files: dict[Path, tuple[np.ndarray, Grid]], grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """One sequence and its foreground."""
+    volumes, own_grid = files[source.path]
+    voxels = one_volume(source, volumes)
+    foreground = foreground_of(voxels, source)
+    if (moved := reorder(voxels, own_grid, grid)) is not None:
+        return moved, regrid(foreground, own_grid, grid, order=0)
+    # Dividing by the brain's share of each new voxel keeps the background's value from leaking into the brain.
+    share = regrid(foreground.astype(np.float32), own_grid, grid, order=1)
+    mixed = regrid(np.where(foreground, voxels, 0).astype(np.float32), own_grid, grid, order=1)
+    return mixed / np.maximum(share, 0.5), share >= 0.5
+
+
+def one_volume(source: Source, volumes: np.ndarray) -> np.ndarray:
+    """The source's own among its file's ``volumes``."""
+    if source.volume is None and len(volumes) > 1:
+        raise InputError(f"{source} holds {len(volumes)} volumes where one sequence was expected; split it")
+    if (source.volume or 0) >= len(volumes):
+        raise InputError(f"{source.path} holds {len(volumes)} volumes, too few for its sequences; check the file")
+    return volumes[source.volume or 0]
+
+
+def background_of(voxels: np.ndarray) -> float:
+    """Whatever value most corners have: zero, another constant, or NaN."""
+    values, counts = np.unique(voxels[np.ix_(*[[0, -1]] * 3)], return_counts=True)
+    return values[counts.argmax()]
+
+
+def foreground_of(voxels: np.ndarray, source: Source) -> np.ndarray:
+    background = background_of(voxels)
+    foreground = ~np.isnan(voxels) if np.isnan(background) else voxels != background
+    if voxels.dtype.kind == "f" and (bad := np.count_nonzero(foreground & ~np.isfinite(voxels))):
+        raise InputError(f"{source} has {bad:,} NaN or infinite voxels; export it again")
+    if not foreground.any():
+        raise InputError(f"{source} is constant; export it again, or leave it out by --sequences")
+    return foreground
+
+
+def z_score(voxels: np.ndarray, foreground: np.ndarray, brain: np.ndarray, source: Source) -> np.ndarray:
+    """float32, with mean 0 and deviation 1 in the ``brain``, and 0 outside it."""
+    image, measured = np.array(voxels, np.float32, order="C"), foreground & brain
+    values = image[measured]
+    if values.size < 0.2 * np.count_nonzero(brain):
+        raise InputError(f"{source} hardly overlaps the other sequences in space; register them to each other")
+    if values.min() == values.max():
+        raise InputError(f"{source} is constant inside the brain; export it again, or leave it out by --sequences")
+    # A hole in this sequence alone is most often a dark voxel that was clipped to the background.
+    image[~measured] = np.quantile(values[::16], 0.001)
+    image -= values.mean(dtype=np.float64).astype(np.float32)
+    image *= brain / values.std(dtype=np.float64).astype(np.float32)
+    return image

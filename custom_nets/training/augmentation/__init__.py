@@ -1,0 +1,1 @@
+"""What makes training patches vary: other scanners, other tumours, missing sequences."""

@@ -1,0 +1,119 @@
+"""The engine that trains the ensemble's networks side by side."""
+
+import itertools
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import ignite.distributed as idist
+import torch
+from ignite.engine import Events
+from monai.engines import Trainer
+from monai.inferers import Inferer
+from torch import Tensor, nn
+from torch.optim import Optimizer
+from torch.utils.data import DataLoader
+
+from custom_nets.core.options import amount, count
+from custom_nets.core.prefetch import prefetch
+from custom_nets.training.datasets import PatchBatches
+from custom_nets.training.member_network import MemberNetwork
+
+# A sigmoid of this logit is zero, so with a target of zero the voxel adds nothing to any loss.
+_IGNORED_LOGIT = -30.0
+
+
+class EnsembleTrainer(Trainer):
+    """One iteration is one step of one network, in rotation.
+
+    Threads compute the gradients of the next steps ahead, one network to a core or a GPU. The engine applies them in
+    order, so the result does not depend on which thread is faster. Under ``torchrun`` each process has a batch of
+    its own, and the gradients are averaged.
+
+    Args:
+        steps_per_epoch: of each network.
+        schedule: a handler that sets the learning rate.
+        frozen_share: the last part of the run, in which batch normalisation uses its running statistics. Otherwise a
+            network relies on the statistics of a few patches, which a whole brain does not have.
+        workers: processes that cut patches; ``"auto"`` leaves that to a thread unless the networks would wait.
+    """
+
+    def __init__(
+        self,
+        networks: Sequence[MemberNetwork],
+        dataset: PatchBatches,
+        inferer: Inferer,
+        loss_function: nn.Module,
+        optimizer: Optimizer,
+        schedule: Any,
+        max_epochs: int,
+        steps_per_epoch: int,
+        frozen_share: float,
+        workers: int | str,
+        train_handlers: Sequence[Any],
+    ) -> None:
+        self.networks, self.dataset, self.loss_function, self.optimizer = networks, dataset, loss_function, optimizer
+        self.inferer = inferer
+        self.frozen_share, on_gpu = amount(frozen_share, "--frozen_share"), networks[0].device.type == "cuda"
+        self.side_by_side = (
+            len({each.device for each in networks}) if on_gpu else min(len(networks), torch.get_num_threads())
+        )
+        automatic = min(8 * self.side_by_side, torch.get_num_threads()) if on_gpu else self.side_by_side // 3
+        self.workers = count(automatic if workers == "auto" else workers, "--workers", 0)
+        steps = range(count(steps_per_epoch, "--steps_per_epoch") * len(networks))
+        handlers = [schedule, *train_handlers]
+        super().__init__(networks[0].device, count(max_epochs, "--epochs"), steps, handlers=handlers, decollate=False)
+        self.add_event_handler(Events.STARTED, self._open_batches)
+
+    def run(self) -> None:  # type: ignore[override]
+        cores = torch.get_num_threads()
+        self._pending: deque[Future] = deque()
+        self._threads = ThreadPoolExecutor(self.side_by_side)
+        try:
+            torch.set_num_threads(max(cores // self.side_by_side, 1))  # Each new thread takes this count too.
+            super().run()
+        finally:
+            self._threads.shutdown(cancel_futures=True)
+            self._batches: Iterator[Future] = iter(())
+            torch.set_num_threads(cores)
+
+    def _open_batches(self) -> None:
+        """After the handlers, one of which may have resumed a run."""
+        steps, pinned = itertools.count(self.state.iteration), self.state.device.type == "cuda"
+        loader = DataLoader(
+            self.dataset, None, sampler=steps, num_workers=self.workers, pin_memory=pinned, generator=torch.Generator()
+        )
+        self._batches = prefetch(next, itertools.repeat(iter(loader)))
+
+    def _iteration(self, engine: Any, batchdata: Any) -> dict[str, Any]:
+        step, state = engine.state.iteration - 1, engine.state
+        # Never two steps of one network at once, and none of the next epoch, which a checkpoint must not hold.
+        horizon = min(step + min(len(self.networks), 2 * self.side_by_side), state.epoch * state.epoch_length)
+        for ahead in range(step + len(self._pending), horizon):
+            frozen = ahead + 1 > (1 - self.frozen_share) * state.max_epochs * state.epoch_length
+            self._pending.append(self._threads.submit(self._gradients, ahead, next(self._batches).result(), frozen))
+        network, (loss, gradients) = self.networks[step % len(self.networks)], self._pending.popleft().result()
+        if idist.get_world_size() > 1:
+            _average_over_processes([loss, *gradients, *filter(torch.is_floating_point, network.module.buffers())])
+        for parameter, gradient in zip(network.parameters, gradients, strict=True):
+            parameter.grad = gradient
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        return {"loss": loss.item(), "member": network.member_index}
+
+    def _gradients(self, step: int, batch: dict[str, Tensor], frozen: bool) -> tuple[Tensor, Sequence[Tensor]]:
+        network = self.networks[step % len(self.networks)]
+        logits, label = self.inferer(batch["image"], network.logits, frozen), batch["label"].to(network.device)
+        if "unknown" in batch:
+            unknown = batch["unknown"].to(network.device)
+            logits, label = logits.masked_fill(unknown, _IGNORED_LOGIT), label.masked_fill(unknown, 0)
+        loss = self.loss_function(logits, label)
+        return loss.detach(), torch.autograd.grad(loss, network.parameters, materialize_grads=True)
+
+
+def _average_over_processes(tensors: Sequence[Tensor]) -> None:
+    flat = torch.cat([tensor.flatten() for tensor in tensors])
+    torch.distributed.all_reduce(flat)
+    for tensor, part in zip(tensors, flat.split([tensor.numel() for tensor in tensors]), strict=True):
+        tensor.copy_(part.view(tensor.shape) / idist.get_world_size())

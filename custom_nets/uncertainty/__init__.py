@@ -1,1 +1,0 @@
-"""The running summary of samples, and the measures of uncertainty that follow from it."""
