@@ -10,7 +10,6 @@ the means, so that no empty region decides.
 import json
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,30 +23,14 @@ from custom_nets.evaluation.measures.lesions import lesion_scores
 from custom_nets.evaluation.statistics import with_interval
 from custom_nets.inference import Thresholds, ToModelGridd, optimise_for_inference
 from custom_nets.inference.model_grid import to_scan_grid
-from custom_nets.inference.postprocessing import postprocess
+from custom_nets.inference.postprocessing import Postprocessor
 from custom_nets.networks import load_ensemble
 from custom_nets.studies import find_studies
-from custom_nets.studies.reading.frame import Frame
-from custom_nets.studies.reading.images import Grid
 from custom_nets.studies.reading.label_files import regions_in_scan
-from custom_nets.studies.reading.scan import Scan, read_scan, z_score
+from custom_nets.studies.reading.scan import Scan, read_scan
+from custom_nets.trust.calibration.degradation import thicken
 
 SCORES, CONTROL, SLICE_MM = Path(__file__).with_name("scores"), "control", 5
-
-
-def thicken(scan: Scan) -> Scan:
-    """As if it had been scanned in 5 mm slices."""
-    x, y, z = scan.brain.shape
-
-    def average(volume: np.ndarray) -> np.ndarray:
-        return np.pad(volume, [(0, 0), (0, 0), (0, -z % SLICE_MM)]).reshape(x, y, -1, SLICE_MM).mean(-1)
-
-    share = average(scan.brain)
-    brain, grid = share >= 0.5, Grid.from_affine(share.shape, np.diag([1, 1, SLICE_MM, 1]))
-    images = {
-        n: z_score(average(v) / share.clip(0.5), brain, brain, scan.study.images[n]) for n, v in scan.images.items()
-    }
-    return replace(scan, images=images, brain=brain, frame=Frame(grid, tuple(map(slice, (0, 0, 0), brain.shape))))
 
 
 @torch.no_grad()
@@ -56,7 +39,7 @@ def score(cohort: Path, weights: list[str]) -> Iterator[dict[str, Any]]:
 
     def segment(scan: Scan) -> np.ndarray:
         image = ToModelGridd()({"scan": scan})["image"][None].contiguous(memory_format=torch.channels_last_3d)
-        return postprocess(to_scan_grid(ensemble(image)[0], scan), scan.frame.voxel_mm3, Thresholds(50, 100))
+        return Postprocessor(to_scan_grid(ensemble(image)[0], scan), scan.frame.voxel_mm3)(Thresholds(50, 100))
 
     def volumes(regions: np.ndarray, scan: Scan) -> list[float]:
         return [round(np.count_nonzero(each) * scan.frame.voxel_mm3 / 1000, 3) for each in regions]
@@ -70,7 +53,7 @@ def score(cohort: Path, weights: list[str]) -> Iterator[dict[str, Any]]:
             if split == "val":
                 pairs = zip(found, truth, strict=True)
                 row["lesion_dice"] = [round(lesion_scores(*pair, (1, 1, 1), 0)["lesion_dice"], 4) for pair in pairs]
-                row["thick_ml"] = volumes(segment(thick := thicken(scan)), thick)
+                row["thick_ml"] = volumes(segment(thick := thicken(scan, SLICE_MM)), thick)
             yield row
 
 

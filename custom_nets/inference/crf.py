@@ -38,7 +38,7 @@ def mean_field(probability: Tensor, image: Tensor, weight: float, contrast: floa
 
 
 class ConditionalRandomFieldd(Transform):
-    """Makes ``marginals``: ``fused``, with the CRF applied in each region's box.
+    """Makes ``marginals``: the samples' mean probability, whatever the fusion, with the CRF in each region's box.
 
     Args:
         kind: ``"none"``, ``"naive"``, or ``"uncertainty"``, which first resets to 0.5 every voxel whose samples'
@@ -54,7 +54,8 @@ class ConditionalRandomFieldd(Transform):
     def __call__(self, data: StudyData) -> StudyData:
         if self.resets is None:
             return data
-        probabilities, image = data["fused"].clone(), data["image"].to(data["fused"].device)
+        probabilities, image = data["samples"].mean_probability(), data["image"].to(data["fused"].device)
+        probabilities[len(data["samples"].regions) :] = 0
         votes = data["samples"].vote_share() if self.resets else None
         for region, probability in enumerate(probabilities):
             if (possible := (probability > 0.05).cpu().numpy() & data["samples"].brain).any():

@@ -31,9 +31,14 @@ def wants_bfloat16(option: bool | str) -> bool:
 def join_process_group(device: str | torch.device) -> None:
     """Under ``torchrun``, and otherwise does nothing."""
     if torch.distributed.is_available() and torch.distributed.is_torchelastic_launched():
+        if torch.distributed.is_initialized():
+            return
         if (device := choose_device(device)).type == "cuda":
             torch.cuda.set_device(device)
+        # Slurm's task is torchrun itself. Ignite would take that task's rank for this process's.
+        slurm = {name: os.environ.pop(name) for name in ["SLURM_JOB_ID"] if name in os.environ}
         idist.initialize("nccl" if device.type == "cuda" else "gloo")
+        os.environ.update(slurm)
 
 
 def own_share(studies: Sequence[T]) -> Sequence[T]:

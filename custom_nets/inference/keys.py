@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from custom_nets.inference.running_summary import RunningSummary
     from custom_nets.studies.reading.scan import Scan
     from custom_nets.studies.study import Study
+    from custom_nets.trust.calibration.degradation import Degradation
     from custom_nets.trust.calibration.model import Calibration
     from custom_nets.trust.calibration.observation import Observation
 
@@ -23,6 +24,8 @@ class StudyData(TypedDict, total=False):
 
     study: "Study"
     """The files."""
+    degradation: "Degradation"
+    """When calibrating: how to make this copy of the study poorer."""
     raw_scan: "RawScan"
     """Raw studies only: each sequence on its own grid, with its registration and the brain mask."""
     preparation: dict[str, Any]

@@ -50,37 +50,48 @@ def choose_thresholds(ensemble: Ensemble, **options: Any) -> Thresholds:
     return Thresholds(**ensemble.fitted.get("thresholds", {}) | given)
 
 
-def postprocess(
-    probabilities: np.ndarray, voxel_mm3: float, thresholds: Thresholds, measured: int = len(REGIONS)
-) -> np.ndarray:
-    """Nested boolean regions (3, x, y, z) from probabilities of that shape. Only the first ``measured`` may be set."""
-    whole = nest(probabilities > 0.5)
-    if not whole[WT].any():
+class Postprocessor:
+    """Applies any :class:`Thresholds` to one study. Candidates share the steps that they have in common.
+
+    Args:
+        probabilities: (3, x, y, z), of which only the first ``measured`` regions may be set.
+    """
+
+    def __init__(self, probabilities: np.ndarray, voxel_mm3: float, measured: int = len(REGIONS)) -> None:
+        self.found, self.voxel_mm3, self.measured = nest(probabilities > 0.5), voxel_mm3, measured
+        self.box = bounding_box(self.found[WT])
+        self._probability = probabilities[WT][self.box]
+        self._parts: dict[tuple[int, int], tuple[np.ndarray, np.ndarray]] = {}
+
+    def __call__(self, thresholds: Thresholds) -> np.ndarray:
+        """Nested boolean regions (3, x, y, z)."""
+        whole = self.found.copy()
+        if not (regions := whole[:, *self.box]).size:
+            return whole
+        regions &= self._confident_lesions(regions, thresholds)
+        for region, least_mm3 in ((TC, thresholds.min_core_part_mm3), (ET, thresholds.min_enhancing_part_mm3)):
+            if least_mm3:
+                parts, sizes = self._components(regions, region)
+                regions[region:] &= ((sizes * self.voxel_mm3 >= least_mm3) | (sizes == sizes.max()))[parts]
+        tumour_mm3, core_mm3, enhancing_mm3 = (np.count_nonzero(region) * self.voxel_mm3 for region in regions)
+        if enhancing_mm3 < thresholds.min_enhancing_mm3:
+            regions[ET] = False
+        no_core = core_mm3 <= thresholds.min_core_share * tumour_mm3 and enhancing_mm3 < _HARDLY_ENHANCING_MM3
+        if thresholds.all_core_if_none and no_core and self.measured > TC:
+            regions[TC] = regions[WT]
         return whole
-    box = bounding_box(whole[WT])
-    regions = whole[:, *box]
-    regions &= _confident_lesions(regions[WT], probabilities[WT][box], voxel_mm3, thresholds)
-    for region, least_mm3 in ((TC, thresholds.min_core_part_mm3), (ET, thresholds.min_enhancing_part_mm3)):
-        if least_mm3 and regions[region].any():
-            parts, sizes = sized_components(regions[region])
-            regions[region:] &= ((sizes * voxel_mm3 >= least_mm3) | (sizes == sizes.max()))[parts]
-    tumour_mm3, core_mm3, enhancing_mm3 = (np.count_nonzero(region) * voxel_mm3 for region in regions)
-    if enhancing_mm3 < thresholds.min_enhancing_mm3:
-        regions[ET] = False
-    no_core = core_mm3 <= thresholds.min_core_share * tumour_mm3 and enhancing_mm3 < _HARDLY_ENHANCING_MM3
-    if thresholds.all_core_if_none and no_core and measured > TC:
-        regions[TC] = regions[WT]
-    return whole
 
+    def _components(self, regions: np.ndarray, region: int) -> tuple[np.ndarray, np.ndarray]:
+        if (key := (region, hash(np.packbits(regions[region]).tobytes()))) not in self._parts:
+            self._parts[key] = sized_components(regions[region])
+        return self._parts[key]
 
-def _confident_lesions(
-    tumour: np.ndarray, probability: np.ndarray, voxel_mm3: float, thresholds: Thresholds
-) -> np.ndarray:
-    lesions, sizes = sized_components(tumour)
-    large = sizes * voxel_mm3 >= thresholds.min_lesion_mm3
-    confidences = np.bincount(lesions[tumour], probability[tumour], len(sizes)) / np.maximum(sizes, 1) * large
-    confident = confidences >= min(thresholds.min_lesion_confidence, confidences.max())
-    return (large & (confident | (sizes == sizes.max())))[lesions]
+    def _confident_lesions(self, regions: np.ndarray, thresholds: Thresholds) -> np.ndarray:
+        (lesions, sizes), tumour = self._components(regions, WT), regions[WT]
+        large = sizes * self.voxel_mm3 >= thresholds.min_lesion_mm3
+        confidences = np.bincount(lesions[tumour], self._probability[tumour], len(sizes)) / np.maximum(sizes, 1) * large
+        confident = confidences >= min(thresholds.min_lesion_confidence, confidences.max())
+        return (large & (confident | (sizes == sizes.max())))[lesions]
 
 
 class PostprocessRegionsd(Transform):
@@ -91,7 +102,7 @@ class PostprocessRegionsd(Transform):
 
     def __call__(self, data: StudyData) -> StudyData:
         voxel_mm3, measured = data["scan"].frame.voxel_mm3, len(data["samples"].regions)
-        return {**data, "regions": postprocess(data["probabilities"], voxel_mm3, self.thresholds, measured)}
+        return {**data, "regions": Postprocessor(data["probabilities"], voxel_mm3, measured)(self.thresholds)}
 
 
 class ToLabelMapd(Transform):

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from custom_nets.core.errors import InputError
 from custom_nets.core.labels import REGIONS
 from custom_nets.core.morphology import bounding_box
 from custom_nets.core.options import count
@@ -74,6 +75,11 @@ class MonteCarlo:
     def samples(self, member: Member, image: Tensor, index: int, members: int) -> Iterator[Sample]:
         augmentation, brain = replace(member.augmentation, **self.augmentation), image.abs().sum(0) > 0
         deviation = self.augmentation.get("noise", min(augmentation.noise, _PAPER_NOISE))
+        if not (augmentation.flip_axes or augmentation.rotation_degrees or deviation or set(augmentation.scale) != {1}):
+            raise InputError(
+                "these weights were trained without augmentation, so every Monte Carlo draw would be the same; "
+                "leave out --tta, or set tta_augmentation"
+            )
         for draw in range(-(-self.draws // members)):
             random = np.random.RandomState([self.seed, index, draw])
             warp, flips = draw_warp(random, augmentation), draw_flips(random, augmentation)

@@ -14,7 +14,8 @@ from custom_nets.networks.description import agrees, describe
 from custom_nets.networks.layers import total
 from custom_nets.networks.member import Member
 
-FORMAT_VERSION = 1
+# Format 2 has more post-processing rules, and calibrations that say which settings they hold for.
+FORMAT_VERSION = 2
 PREPROCESSING = {
     "sequences": list(SEQUENCES),
     "orientation": "RAS",

@@ -44,7 +44,7 @@ def load_ensemble(
         weights: ``None`` is the file of the bundle at ``bundle_root``.
         plug_ins: members that hold the other libraries' networks which a file names.
     """
-    weights = user_path(bundle_root, "--bundle_root") / "models" if weights is None else weights
+    weights = _bundled_weights(user_path(bundle_root, "--bundle_root")) if weights is None else weights
     listed = weights if isinstance(weights, list | tuple) else [weights]
     parts = [_load_file(user_path(path, "--weights"), plug_ins) for path in listed]
     if len(parts) == 1:
@@ -83,6 +83,15 @@ def read_tensors(path: Path) -> tuple[Any, str]:
         raise InputError(f"{path} holds more than tensors; use the {WEIGHTS_NAME} of a training run") from error
     except (OSError, RuntimeError, ValueError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} is damaged or is not a weights file ({first_line(error)}); copy it again") from error
+
+
+def _bundled_weights(root: Path) -> Path:
+    if not (path := root / "models" / WEIGHTS_NAME).is_file():
+        right = root / "bundle" if (root / "bundle" / "models").is_dir() else BUNDLE_ROOT
+        raise InputError(
+            f"{root} has no models/{WEIGHTS_NAME}; give --bundle_root the bundle's folder, such as {right}"
+        )
+    return path
 
 
 def _load_file(path: Path, plug_ins: Sequence[nn.Module]) -> Ensemble:

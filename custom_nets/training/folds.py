@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
-from custom_nets.core.options import count
+from custom_nets.core.options import amount, count
 from custom_nets.studies.finding.served import served_labelled_study
 from custom_nets.studies.study import Study
 
@@ -26,25 +26,44 @@ class Folds:
 
     Patients are dealt to the folds in turn, grade by grade, so that one patient's scans stay together and the
     folds are stratified. Studies are looked for only when needed: MONAI Label brings its own.
+
+    Args:
+        calibration_share: of the patients, who are set aside for calibration and belong to no fold.
     """
 
     def __init__(
-        self, find_studies: Callable[[], Sequence[Study]] | None = None, folds: int = 0, first_fold: int = 0
+        self,
+        find_studies: Callable[[], Sequence[Study]] | None = None,
+        folds: int = 0,
+        first_fold: int = 0,
+        calibration_share: float = 0,
     ) -> None:
-        self.find_studies = find_studies or list
+        self.find_studies = cache(find_studies or list)
+        self.calibration_share = amount(calibration_share, "--calibration_share")
         self.folds, self.first_fold = count(folds, "--folds", 0), count(first_fold, "--first_fold", 0)
 
     def __iter__(self) -> Iterator[FoldedStudy]:
         return iter(self._dealt)
 
     @cached_property
+    def set_aside(self) -> list[Study]:
+        ranks, share = _patient_ranks(self.find_studies()), self.calibration_share
+        chosen = {patient for patient, rank in ranks.items() if int((rank + 1) * share) > int(rank * share)}
+        return [study for study in self.find_studies() if study.patient_digest in chosen]
+
+    @cached_property
     def _dealt(self) -> list[FoldedStudy]:
-        studies = self.find_studies()
-        grades = {study.patient_digest: study.grade or "" for study in studies}
-        turns = {patient: turn for turn, patient in enumerate(sorted(grades, key=lambda name: (grades[name], name)))}
-        if (folds := min(self.folds, len(turns))) < 2:
+        aside = {study.case for study in self.set_aside}
+        ranks = _patient_ranks(studies := [study for study in self.find_studies() if study.case not in aside])
+        if (folds := min(self.folds, len(ranks))) < 2:
             return list(map(FoldedStudy, studies))
-        return [FoldedStudy(s, (turns[s.patient_digest] - self.first_fold) % folds, folds) for s in studies]
+        return [FoldedStudy(s, (ranks[s.patient_digest] - self.first_fold) % folds, folds) for s in studies]
+
+
+def _patient_ranks(studies: Sequence[Study]) -> dict[str, int]:
+    """Grade by grade, and within a grade in the arbitrary order of the digests."""
+    grades = {study.patient_digest: study.grade or "" for study in studies}
+    return {patient: rank for rank, patient in enumerate(sorted(grades, key=lambda name: (grades[name], name)))}
 
 
 def assign_folds(data: Iterable[FoldedStudy | Mapping[str, str]], validation: bool = False) -> list[FoldedStudy]:

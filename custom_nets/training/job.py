@@ -2,9 +2,10 @@
 
 import shutil
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import ignite.distributed as idist
 from ignite.engine import Engine, Events
@@ -74,6 +75,16 @@ class TrainingJob:
                 ensemble.sources = [{"sha256": digest} for digest in digests]
                 return ensemble
         return load_ensemble(self.weights, members, self.bundle_root)
+
+    @contextmanager
+    def replacing_weights(self) -> Iterator[Path]:
+        """A new file's path. Once every process is done with it, that file becomes the run's weights."""
+        path = cast(Path, self.folder) / "calibrated.pt"
+        path.unlink(missing_ok=True)
+        idist.barrier()
+        yield path
+        if idist.get_rank() == 0:
+            path.replace(path.with_name(WEIGHTS_NAME))
 
     def attach(self, engine: Engine) -> None:
         if self.served_studies and idist.get_rank() == 0:

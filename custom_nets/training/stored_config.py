@@ -27,7 +27,7 @@ _FREE = {
         "channel_order",
         "skip_checks",
     ),
-    *("epochs", "val_interval", "selection", "device", "bfloat16", "workers", "imports", "_meta_"),
+    *("epochs", "val_interval", "degraded_copies", "selection", "device", "bfloat16", "workers", "imports", "_meta_"),
 }
 # These connect this release's classes, so their defaults are always this release's.
 _WIRING = {"job", "datalist", "cache", "network_def", "network", "networks", "history", "held_out_dice"}

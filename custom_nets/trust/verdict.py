@@ -1,82 +1,84 @@
-"""A study's summary: its volumes, how far to trust them, and whether to review it.
-
-All of it is computed here and not in handlers, because MONAI Label runs no handlers.
-"""
+"""Whether to review each region. "No" means that it was assessed, and passed."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from monai.transforms import Transform
 
-from custom_nets.core.labels import REGION_NAMES, REGIONS, WT
-from custom_nets.inference.keys import StudyData
-from custom_nets.studies.reading.scan import Scan
-from custom_nets.trust.calibration.model import error_signs
-from custom_nets.trust.lesions import describe_lesions
-from custom_nets.trust.uncertainty import volume_variation
+from custom_nets.core.labels import REGION_NAMES, REGIONS, TC, WT
+from custom_nets.trust.calibration.model import Calibration, lacks_core
+from custom_nets.trust.signs import ERROR_FLOOR, Signs
 
-_FIGURES = ("volume_ml", "volume_interval_ml", "estimated_dice", "vvc")
-
-
-class AssessStudyd(Transform):
-    """Makes ``result``: each region's volume and how far to trust it, the lesions, and any reasons for review.
-
-    Args:
-        review_below: the estimated Dice under which a region makes its study one to review.
-    """
-
-    def __init__(self, review_below: float) -> None:
-        self.review_below = review_below
-
-    def __call__(self, data: StudyData) -> StudyData:
-        scan, regions = data["scan"], _region_figures(data)
-        reasons = [*scan.review_reasons, *self._reasons(scan, regions)]
-        result = {
-            "case": scan.study.case,
-            "regions": regions,
-            "lesions": describe_lesions(scan, data["regions"][WT], data["calibrated_probabilities"][WT]),
-            "review": bool(reasons),
-            "review_reasons": reasons,
-            "calibrated": data["calibration"] is not None,
-            "sequences": list(scan.images),
-            "samples": len(data["samples"]),
-            **({"raw": data["preparation"]} if "preparation" in data else {}),
-            "label_scheme": data["label_scheme"],
-        }
-        return {**data, "result": result}
-
-    def _reasons(self, scan: Scan, regions: dict[str, dict[str, Any]]) -> Iterator[str]:
-        if "T1c" not in scan.images:
-            yield "without T1c, enhancing tumour cannot be measured and the core is unreliable"
-        if not regions["WT"]["volume_ml"]:
-            yield "no tumour was found"
-        for name, figures in regions.items():
-            if figures["estimated_dice"] is not None and figures["estimated_dice"] < self.review_below:
-                yield f"the {REGION_NAMES[name]} is doubtful (estimated Dice {figures['estimated_dice']:.2f})"
+# A region marks its study only if so much could be wrong.
+AT_STAKE_ML = 1.0
+_LOWEST_SAMPLE_DICE = 0.5
+_WIDEST_INTERVAL_RATIO = 4.0
+_MOST_PROBABLE_OUTSIDE = 0.25
+_LARGEST_SHARE_OF_BRAIN = 0.35
 
 
-def _region_figures(data: StudyData) -> dict[str, dict[str, Any]]:
-    scan, calibration, samples = data["scan"], data["calibration"], data["samples"].volumes()
-    volumes = np.array(list(map(np.count_nonzero, data["regions"]))) * scan.frame.voxel_mm3 / 1000
-    figures: dict[str, dict[str, Any]] = {name: dict.fromkeys(_FIGURES) for name in REGIONS}
-    signs = error_signs(data["samples"], data["fused"])
-    for index, name in enumerate(data["samples"].regions):
-        variation = volume_variation(samples[:, index])
-        figures[name] |= {"volume_ml": round(float(volumes[index]), 3), "vvc": variation and round(variation, 4)}
-        if calibration:
-            figures[name] |= {
-                "volume_interval_ml": calibration.volume_intervals(volumes, signs)[index].round(3).tolist(),
-                "estimated_dice": round(float(calibration.estimated_dice(signs)[index]), 3),
-            }
-    return figures
+@dataclass(frozen=True)
+class RegionVerdict:
+    """The figures are NaN where the calibration gives none."""
+
+    estimated_dice: float
+    interval_ml: np.ndarray
+    reasons: list[str]
+    marks_study: bool
+
+
+def judge_regions(
+    signs: Signs, volumes_ml: np.ndarray, calibration: Calibration | None, review_below: float
+) -> list[RegionVerdict]:
+    """For WT, TC and ET, from their volumes after post-processing."""
+    estimates, intervals = np.full(3, np.nan), np.full((3, 2), np.nan)
+    if calibration:
+        estimates, intervals = (
+            calibration.estimated_dice(signs, volumes_ml),
+            calibration.volume_intervals(signs, volumes_ml),
+        )
+    verdicts = []
+    for region, (volume, estimate, interval) in enumerate(zip(volumes_ml, estimates, intervals, strict=True)):
+        reasons = list(_reasons(region, signs, volume, estimate, interval, review_below))
+        at_stake = np.nanmax(
+            [*abs(interval - volume), volume * (1 - np.nan_to_num(estimate)), signs["probable_outside_ml"][region]]
+        )
+        # Whether there is a tumour at all is always at stake.
+        verdicts.append(
+            RegionVerdict(estimate, interval, reasons, bool(reasons and (region == WT or at_stake >= AT_STAKE_ML)))
+        )
+    return verdicts
+
+
+def _reasons(
+    region: int, signs: Signs, volume: float, estimate: float, interval: np.ndarray, review_below: float
+) -> Iterator[str]:
+    name, sign = REGION_NAMES[REGIONS[region]], {key: values[region] for key, values in signs.items()}
+    lowest_sample_dice, (low, high) = 1 + ERROR_FLOOR - np.exp(sign["worst_sample_error"]), interval
+    if region == WT and not volume:
+        yield "no tumour was found"
+    elif region == WT and volume > _LARGEST_SHARE_OF_BRAIN * sign["brain_ml"]:
+        yield f"the {name} fills {volume / sign['brain_ml']:.0%} of the brain, which is not plausible"
+    elif region == TC and lacks_core(signs):
+        yield f"the {name} may be missed, because the tumour does not enhance"
+    elif estimate < review_below:
+        yield f"the {name} is unreliable (estimated Dice {estimate:.2f})"
+    elif volume and lowest_sample_dice < _LOWEST_SAMPLE_DICE:
+        yield f"the members disagree on the {name} (lowest Dice {lowest_sample_dice:.2f})"
+    elif high > _WIDEST_INTERVAL_RATIO * max(low, AT_STAKE_ML):
+        yield f"the volume of the {name} is very uncertain ({low:.1f} to {high:.1f} mL)"
+    if (outside := sign["probable_outside_ml"]) >= max(_MOST_PROBABLE_OUTSIDE * volume, AT_STAKE_ML):
+        yield f"{outside:.1f} mL outside the {name} may belong to it"
 
 
 def trust_score(result: Mapping[str, Any]) -> float:
     """For ranking studies by their summaries: the worst region's estimated Dice, less 1 if marked for review.
 
-    Where the weights are not calibrated, 1 - VVC stands in for the estimate.
+    Where there is no estimate, 1 - VVC stands in for it. An empty region counts only if it is the whole tumour.
     """
-    regions = result["regions"].values()
-    scores = [each["estimated_dice"] if result["calibrated"] else 1 - min(each["vvc"] or 0, 1) for each in regions]
-    return min(score for score in scores if score is not None) - result["review"]
+    found = [each for each in result["regions"].values() if each["volume_ml"]]
+    scores = [
+        1 - min(each["vvc"] or 0, 1) if each["estimated_dice"] is None else each["estimated_dice"] for each in found
+    ]
+    return min(scores, default=0) - result["review"]

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from custom_nets.inference.crf import ConditionalRandomFieldd
-from custom_nets.inference.postprocessing import Thresholds, postprocess
+from custom_nets.inference.postprocessing import Postprocessor, Thresholds
 from custom_nets.inference.running_summary import RunningSummary
 
 
@@ -13,7 +13,7 @@ def volumes_after(core=True, **rules):
     regions[0, :6, :6, :6] = regions[0, 9:11, 9:11, 9:11] = True
     regions[1, :3, :3, :3] = regions[2, :2, :2, :2] = regions[2, 5, 5, 5] = core
     return (
-        postprocess(regions * 0.9, 2.0, Thresholds(**{"min_lesion_mm3": 0} | rules)).sum(axis=(1, 2, 3)) * 2
+        Postprocessor(regions * 0.9, 2.0)(Thresholds(**{"min_lesion_mm3": 0} | rules)).sum(axis=(1, 2, 3)) * 2
     ).tolist()
 
 
@@ -42,13 +42,13 @@ def test_each_rule_counts_in_cubic_millimetres(rules, volumes):
 def test_unsure_lesions_go_but_never_the_largest_or_the_most_confident(confidences, kept):
     probabilities = np.zeros((3, 12, 4, 4))
     probabilities[:, :4], probabilities[:, 6:8], probabilities[:, 10:] = confidences
-    regions = postprocess(probabilities, 1.0, Thresholds(0, min_lesion_confidence=0.8))
+    regions = Postprocessor(probabilities, 1.0)(Thresholds(0, min_lesion_confidence=0.8))
     assert regions[:, [0, 6, 10], 0, 0].tolist() == [kept] * 3
 
 
 def test_regions_come_out_nested():
     probabilities = np.random.default_rng(0).random((3, 6, 6, 6))
-    whole, core, enhancing = postprocess(probabilities, 1.0, Thresholds(0))
+    whole, core, enhancing = Postprocessor(probabilities, 1.0)(Thresholds(0))
     assert (whole >= core).all()
     assert (core >= enhancing).all()
     np.testing.assert_array_equal(enhancing, probabilities[2] > 0.5)
@@ -70,5 +70,7 @@ def test_the_naive_crf_fills_a_speck_that_the_image_does_not_support():
     probabilities = torch.full((3, 7, 7, 7), 0.9)
     probabilities[:, 3, 3, 3] = 0.3
     samples = RunningSummary(torch.ones(7, 7, 7, dtype=torch.bool))
-    data = {"image": torch.ones(4, 7, 7, 7), "samples": samples, "fused": probabilities}
+    samples.add(probabilities)
+    # The votes are sure of the speck; the CRF must start from the probabilities.
+    data = {"image": torch.ones(4, 7, 7, 7), "samples": samples, "fused": samples.vote_share()}
     assert (ConditionalRandomFieldd("naive", 1, 1)(data)["marginals"] > 0.5).all()

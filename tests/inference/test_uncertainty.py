@@ -5,6 +5,7 @@ import pytest
 import torch
 from scipy import ndimage
 
+from custom_nets.core.errors import InputError
 from custom_nets.inference.inferer import EnsembleInferer
 from custom_nets.inference.running_summary import RunningSummary
 from custom_nets.inference.test_time_augmentation import Flips, MonteCarlo, OnePass
@@ -14,38 +15,38 @@ from custom_nets.trust.uncertainty import UNCERTAINTY_MEASURES, volume_variation
 ANY_TURN = {"flip_axes": [0, 1, 2], "rotation_degrees": 180, "scale": [0.8, 1.2], "noise": 0.05}
 
 
-def consensus_of(*probabilities):
-    consensus = RunningSummary(torch.ones(2, 2, 2, dtype=torch.bool), sums_entropy=True)
+def summary_of_samples(*probabilities):
+    summary = RunningSummary(torch.ones(2, 2, 2, dtype=torch.bool), sums_entropy=True)
     for probability in probabilities:
-        consensus.add(torch.full((3, 2, 2, 2), probability))
-    return consensus
+        summary.add(torch.full((3, 2, 2, 2), probability))
+    return summary
 
 
-def measured(name, consensus):
-    return UNCERTAINTY_MEASURES[name](consensus, consensus.mean_probability())[0, 0, 0, 0].item()
+def measured(name, summary):
+    return UNCERTAINTY_MEASURES[name](summary, summary.mean_probability())[0, 0, 0, 0].item()
 
 
 def test_the_papers_own_figures():
-    assert measured("ensemble_entropy", consensus_of(0.176, 0.376)) == pytest.approx(0.85, abs=1e-3)
-    one_dissenter = consensus_of(0.4, *[0.6] * 19)
+    assert measured("ensemble_entropy", summary_of_samples(0.176, 0.376)) == pytest.approx(0.85, abs=1e-3)
+    one_dissenter = summary_of_samples(0.4, *[0.6] * 19)
     assert measured("vote_entropy", one_dissenter) * math.log(2) == pytest.approx(0.199, abs=1e-3)
 
 
 def test_mutual_information_tells_disagreement_from_shared_doubt():
-    assert measured("mutual_information", consensus_of(0.0, 1.0)) == pytest.approx(1, abs=1e-4)
-    assert measured("mutual_information", consensus_of(0.5, 0.5)) == pytest.approx(0, abs=1e-4)
+    assert measured("mutual_information", summary_of_samples(0.0, 1.0)) == pytest.approx(1, abs=1e-4)
+    assert measured("mutual_information", summary_of_samples(0.5, 0.5)) == pytest.approx(0, abs=1e-4)
 
 
 def test_volume_variation():
-    assert volume_variation(consensus_of(0.9, 0.9, 0.9, 0.1).volumes()[:, 0]) == pytest.approx(3**-0.5)
+    assert volume_variation(summary_of_samples(0.9, 0.9, 0.9, 0.1).volumes()[:, 0]) == pytest.approx(3**-0.5)
     assert volume_variation(np.array([0, 0])) is None
     assert volume_variation(np.array([5])) is None
 
 
 def test_an_unseen_voxel_is_no_vote_for_background():
-    consensus = consensus_of(0.8)
-    consensus.add(torch.zeros(3, 2, 2, 2), seen=torch.zeros(2, 2, 2, dtype=torch.bool))
-    assert (consensus.mean_probability().min().item(), consensus.vote_share().min().item()) == pytest.approx((0.8, 1))
+    summary = summary_of_samples(0.8)
+    summary.add(torch.zeros(3, 2, 2, 2), seen=torch.zeros(2, 2, 2, dtype=torch.bool))
+    assert (summary.mean_probability().min().item(), summary.vote_share().min().item()) == pytest.approx((0.8, 1))
 
 
 @pytest.fixture
@@ -84,5 +85,6 @@ def test_monte_carlo_is_seeded(image):
 
 def test_monte_carlo_turns_no_member_that_never_saw_a_turn_unless_told_to(image):
     plain = sampled(OnePass(), image, {}).mean_probability()
-    assert (sampled(MonteCarlo(3), image, {}).mean_probability() - plain).abs().max() < 1e-3
+    with pytest.raises(InputError, match="every Monte Carlo draw would be the same"):
+        sampled(MonteCarlo(3), image, {})
     assert (sampled(MonteCarlo(3, 0, ANY_TURN), image, {}).mean_probability() - plain).abs().max() > 0.02

@@ -40,7 +40,7 @@ def test_real_studies_pass_and_every_swap_of_two_sequences_is_caught(case):
 def test_a_moved_sequence_under_the_same_brain_mask_is_marked(move):
     scan = real(BRATS[0])
     moved = replace(scan, images=scan.images | {"FLAIR": move(scan.images["FLAIR"]) * scan.brain})
-    assert "FLAIR seems out of register" in check_scan(moved).review_reasons[0]
+    assert "FLAIR seems not to be co-registered" in check_scan(moved).review_reasons[0]
 
 
 def with_skull(voxels):
@@ -51,7 +51,7 @@ def with_skull(voxels):
     ("replaced", "message"),
     [
         ({"T1": small_head()["T1c"] * 2}, "T1 and T1c are the same image"),
-        ({"T2": np.roll(small_head()["T2"], 9, axis=0)}, "T2 seems out of register"),
+        ({"T2": np.roll(small_head()["T2"], 9, axis=0)}, "T2 seems not to be co-registered"),
         ({name: with_skull(np.pad(small_head()[name], 10)) for name in SEQUENCES}, "skull"),
     ],
 )

@@ -23,6 +23,7 @@ class Scan:
         brain: where at least half the sequences differ from their background.
         foregrounds: the same for each sequence alone, and ``foreground_ml`` its volume on the whole grid.
         review_reasons: reasons, in words, to look at the result of this study.
+        slice_mm: the longest voxel edge in any sequence's own file.
     """
 
     study: Study
@@ -32,6 +33,7 @@ class Scan:
     foregrounds: dict[str, np.ndarray]
     foreground_ml: dict[str, float]
     review_reasons: list[str] = field(default_factory=list)
+    slice_mm: float = 0.0
 
 
 def read_scan(study: Study) -> Scan:
@@ -44,18 +46,16 @@ def read_scan(study: Study) -> Scan:
         raise study.error(error) from error
 
 
-def aligned_volumes(study: Study) -> tuple[dict[str, tuple[np.ndarray, np.ndarray]], Grid, list[str]]:
-    """Each sequence's own intensities and its foreground on the study's grid; that grid; and problems in headers."""
+def aligned_volumes(study: Study) -> tuple[dict[str, tuple[np.ndarray, np.ndarray]], Grid, dict[Path, Grid]]:
+    """Each sequence's own intensities and its foreground on the study's grid; that grid; and each file's own."""
     files = {path: source.read() for path, source in {each.path: each for each in study.images.values()}.items()}
     grid = files[study.images[study.reference].path][1]
-    review_reasons = [
-        f"{path.name}: {reason}" for path, (_, own_grid) in files.items() if (reason := own_grid.header_problem())
-    ]
-    return {name: _on_grid(source, files, grid) for name, source in study.images.items()}, grid, review_reasons
+    own_grids = {path: own_grid for path, (_, own_grid) in files.items()}
+    return {name: _on_grid(source, files, grid) for name, source in study.images.items()}, grid, own_grids
 
 
 def _read(study: Study) -> Scan:
-    volumes, grid, review_reasons = aligned_volumes(study)
+    volumes, grid, own_grids = aligned_volumes(study)
     votes = sum(foreground.view(np.uint8) for _, foreground in volumes.values())
     brain = np.asarray(votes >= (len(volumes) + 1) // 2)
     frame = Frame(grid, bounding_box(brain))
@@ -74,7 +74,8 @@ def _read(study: Study) -> Scan:
         brain,
         foregrounds,
         {name: np.count_nonzero(mask) * frame.voxel_mm3 / 1000 for name, (_, mask) in volumes.items()},
-        review_reasons,
+        [f"{path.name}: {problem}" for path, own in own_grids.items() if (problem := own.header_problem())],
+        max(float(own.spacing.max()) for own in own_grids.values()),
     )
 
 

@@ -1,44 +1,116 @@
 """From observations to thresholds and a calibration."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
-from scipy.optimize import lsq_linear, minimize_scalar
+from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit
 
+from custom_nets.core.errors import InputError
 from custom_nets.core.labels import REGIONS
-from custom_nets.trust.calibration.model import ERROR_FLOOR, VOLUME_FLOOR_ML, Calibration, interval_scale
+from custom_nets.core.sequences import SEQUENCES, takes_available
+from custom_nets.inference.postprocessing import Thresholds, choose_thresholds
+from custom_nets.networks import Ensemble
+from custom_nets.trust.calibration.model import VOLUME_FLOOR_ML, Calibration, LogLinear
 from custom_nets.trust.calibration.observation import LOGITS, Observation
+from custom_nets.trust.signs import ERROR_FLOOR, Signs
 
 COVERAGE = 0.9
-# A harsher rule can erase real tumour, so it must gain at least this much mean Dice.
+# A harsher rule can erase real tumour, so it must gain at least this much.
 _WORTHWHILE_GAIN = 0.002
+# A few patients could not support three slopes for each of these; what a sequence's absence costs differs by region.
+_SHARED_SIGNS = ("expected_error", "sample_error", "worst_sample_error", "thick_slices")
+_REGIONAL_SIGNS = tuple(f"no_{name}" for name in SEQUENCES)
+_RIDGE = 0.05
+# Errors of volume grow faster than those of overlap.
+_INTERVAL_POWER = 1.25
+
+
+def candidate_thresholds(
+    choices: Mapping[str, Sequence[Any]],
+    current: Thresholds,
+    ensemble: Ensemble,
+    sequences: Any,
+    sampling: Mapping[str, Any],
+) -> list[Thresholds]:
+    """Every combination of the ``choices``, mildest first.
+
+    A calibration for some sequences, augmentation or a CRF is added to the weights' others, so it keeps their
+    thresholds. So does one for thresholds that the user has set.
+    """
+    plain = not sequences or takes_available(sequences)
+    plain &= [str(sampling[name]).lower() for name in ("tta", "fusion", "crf")] == ["none", "mean", "none"]
+    if current != choose_thresholds(ensemble) or (ensemble.fitted.get("calibrations") and not plain):
+        return [current]
+    combinations = (
+        Thresholds(**dict(zip(choices, each, strict=True))) for each in itertools.product(*choices.values())
+    )
+    return [each for each in combinations if each.all_core_if_none or not each.min_core_share]
 
 
 def best_candidate(observations: Sequence[Observation]) -> int:
-    """The index of the mildest thresholds whose mean Dice is close to the best."""
-    means = np.nanmean([each.dice for each in observations], axis=(0, 2))
+    """The index of the mildest thresholds that score close to the best, in Dice and lesion-wise Dice, on originals."""
+    scores = [each for case in observations if case.original for each in (case.dice, case.lesion_dice)]
+    means = np.nanmean(scores, axis=(0, 2))
     return int(np.flatnonzero(means >= means.max() - _WORTHWHILE_GAIN)[0])
 
 
-def covering(scores: np.ndarray) -> float:
+def covering_quantile(scores: np.ndarray) -> float:
     """The least score that the share ``COVERAGE`` of them do not exceed. NaN is left out."""
     return float(np.nanquantile(scores, COVERAGE, method="inverted_cdf"))
 
 
-def fit_calibration(observations: Sequence[Observation], candidate: int) -> Calibration:
-    """The regions share the slopes and the interval factor: a few cases could not support three of each."""
-    signs = np.array([each.signs for each in observations])
-    errors = np.log(1 + ERROR_FLOOR - np.array([each.dice[candidate] for each in observations]))
-    known = ~np.isnan(errors)
-    design = np.concatenate([np.broadcast_to(np.eye(len(REGIONS)), (*errors.shape, len(REGIONS))), signs], axis=-1)
-    # More doubt may never mean a better estimate.
-    lowest = [-np.inf] * len(REGIONS) + [0] * signs.shape[-1]
-    solution = lsq_linear(design[known], errors[known], (lowest, np.inf)).x.tolist()
-    temperatures = [_temperature(counts) for counts in sum(each.counts for each in observations)]  # type: ignore[union-attr]
-    ratios = [(o.true_volumes_ml + VOLUME_FLOOR_ML) / (o.volumes_ml[candidate] + VOLUME_FLOOR_ML) for o in observations]
-    factor = covering(abs(np.log(ratios)) / interval_scale(signs))
-    return Calibration(temperatures, solution[: len(REGIONS)], solution[len(REGIONS) :], factor, len(observations))
+def fit_calibration(observations: Sequence[Observation], candidate: int, settings: Mapping[str, Any]) -> Calibration:
+    volumes = np.array([each.volumes_ml[candidate] for each in observations])
+    true_volumes = np.array([each.true_volumes_ml for each in observations])
+    dice = np.where(volumes > 0, [each.dice[candidate] for each in observations], np.nan)
+    if np.isnan(dice).all():
+        raise InputError(
+            "the weights find no tumour in these cases, so there is nothing to calibrate; train for longer"
+        )
+    error = _fit_error([each.signs for each in observations], 1 + ERROR_FLOOR - dice)
+    misses = abs(np.log((true_volumes + VOLUME_FLOOR_ML) / (volumes + VOLUME_FLOOR_ML)))
+    scales = np.array([error(each.signs) for each in observations]) ** _INTERVAL_POWER
+    factor = max(covering_quantile(np.where(np.isnan(dice), np.nan, misses / scales)), 1e-9)
+    half_width = LogLinear(
+        [_INTERVAL_POWER * each + float(np.log(factor)) for each in error.intercepts],
+        {name: [_INTERVAL_POWER * each for each in slopes] for name, slopes in error.slopes.items()},
+    )
+    return Calibration(
+        settings,
+        sequence_sets=sorted({",".join(each.sequences) for each in observations}),
+        thickest_mm=round(max(each.slice_mm for each in observations), 2),
+        temperatures=list(map(_temperature, np.sum([each.counts for each in observations], axis=0))),
+        error=error,
+        half_width=half_width,
+        cases=sum(each.original for each in observations),
+        regions=[name for name, scores in zip(REGIONS, dice.T, strict=True) if not np.isnan(scores).all()],
+    )
+
+
+def _fit_error(signs: Sequence[Signs], errors: np.ndarray) -> LogLinear:
+    """A Poisson regression of ``errors`` (cases, 3). Least squares on the logs would fit the median, which is lower."""
+    regions, known = np.eye(len(REGIONS)), ~np.isnan(errors)
+    columns = {name: np.array([each[name] for each in signs])[..., None] for name in (*_SHARED_SIGNS, *_REGIONAL_SIGNS)}
+    blocks = [regions * np.ones((len(signs), 1, 1))]
+    blocks += [column if name in _SHARED_SIGNS else column * regions for name, column in columns.items()]
+    design, target = np.concatenate(blocks, axis=-1)[known], errors[known]
+    is_slope = np.arange(design.shape[1]) >= len(REGIONS)
+
+    def deviance(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        linear, slopes = design @ weights, weights * is_slope
+        value = (np.exp(linear) - target * linear).sum() + _RIDGE / 2 * slopes @ slopes
+        return value, design.T @ (np.exp(linear) - target) + _RIDGE * slopes
+
+    # A stronger sign may never mean a better estimate.
+    bounds = [(0 if each else None, None) for each in is_slope]
+    solution = minimize(deviance, np.zeros(len(bounds)), jac=True, bounds=bounds).x.round(5)
+    intercepts, *slopes = np.split(solution, np.cumsum([block.shape[-1] for block in blocks])[:-1])
+    return LogLinear(
+        intercepts.tolist(), {name: np.resize(each, 3).tolist() for name, each in zip(columns, slopes, strict=True)}
+    )
 
 
 def _temperature(counts: np.ndarray) -> float:

@@ -1,33 +1,110 @@
-"""How well thresholds and calibration do on a case that they were not fitted to, each beside a naive baseline."""
+"""How well thresholds, calibration and verdict do on a patient whom they were not fitted to."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
-from custom_nets.core.labels import REGIONS
+from custom_nets.core.labels import REGIONS, WT
 from custom_nets.evaluation.measures.uncertainty import auroc, calibration_gaps
 from custom_nets.evaluation.statistics import spearman, with_interval
 from custom_nets.inference.postprocessing import Thresholds
-from custom_nets.trust.calibration.fitting import COVERAGE, best_candidate, covering, fit_calibration
+from custom_nets.trust.calibration.fitting import COVERAGE, best_candidate, covering_quantile, fit_calibration
+from custom_nets.trust.calibration.model import Calibration
 from custom_nets.trust.calibration.observation import LOGITS, Observation
+from custom_nets.trust.verdict import AT_STAKE_ML, judge_regions
+
+# A study has failed below the first pair of WT Dice and other regions' Dice, and is good from the second.
+_FAILED_BELOW, _GOOD_FROM = np.array([0.75, 0.5, 0.5]), np.array([0.85, 0.75, 0.75])
+_THICK_FROM_MM = 2.5
+_GROUPS: Mapping[str, Callable[[Observation], bool]] = {
+    "all": lambda case: True,
+    "thin_slices": lambda case: case.original and case.slice_mm < _THICK_FROM_MM,
+    "thick_slices": lambda case: case.slice_mm >= _THICK_FROM_MM,
+    "three_sequences": lambda case: len(case.sequences) == 3,
+    "fewer_sequences": lambda case: len(case.sequences) < 3,
+}
+_BY_GROUP = (
+    "dice",
+    "dice_bias",
+    "dice_spearman",
+    "interval_coverage",
+    "interval_median_width",
+    "failed_marked",
+    "good_marked",
+)
 
 
-def leave_one_out(observations: Sequence[Observation], candidates: Sequence[Thresholds]) -> dict[str, Any]:
-    """Each figure is over all cases and regions, with its 95% bootstrap interval over cases."""
-    held = [_held_out(case, [other for other in observations if other is not case]) for case in observations]
-    tables = {name: np.array([case[name] for case in held], float) for name in held[0]}
-    figures = {name: with_interval(table, _STATISTICS.get(name, np.nanmean)) for name, table in tables.items()}
-    figures |= {f"dice_{region}": with_interval(tables["dice"][:, index]) for index, region in enumerate(REGIONS)}
-    means = np.nanmean([case.dice for case in observations], axis=(0, 2))
-    in_sample = [{**vars(each), "dice": float(mean)} for each, mean in zip(candidates, means, strict=True)]
-    return {"leave_one_out": figures, "candidates": in_sample}
+def leave_one_out(
+    observations: Sequence[Observation], candidates: Sequence[Thresholds], review_below: float
+) -> dict[str, Any]:
+    """Figures over all regions, with 95% bootstrap intervals: for the originals, and by group with the copies."""
+    fits = {}
+    for patient in {case.patient for case in observations}:
+        others = [case for case in observations if case.patient != patient]
+        candidate = best_candidate(others)
+        fits[patient] = candidate, fit_calibration(others, candidate, {}), [case for case in others if case.original]
+    originals = [case for case in observations if case.original]
+    # One value for each region. The other cases' mean would fall as the left-out value rises.
+    constant = np.ma.masked_invalid([case.dice[fits[case.patient][0]] for case in originals]).mean(0).filled(np.nan)
+    held = [_held_out(case, *fits[case.patient], constant, review_below) for case in observations]
+
+    def figures(names: Sequence[str], belongs: Callable[[Observation], bool]) -> dict[str, Any]:
+        rows = [row for row, case in zip(held, observations, strict=True) if belongs(case)]
+        return {
+            name: with_interval([row[name] for row in rows], _STATISTICS.get(name, np.nanmean))
+            for name in names
+            if rows
+        }
+
+    means = np.nanmean([case.dice for case in originals], axis=(0, 2))
+    return {
+        "leave_one_out": figures(list(held[0]), lambda case: case.original),
+        "groups": {group: figures(_BY_GROUP, belongs) for group, belongs in _GROUPS.items()},
+        "candidates": [{**vars(each), "dice": float(mean)} for each, mean in zip(candidates, means, strict=True)],
+    }
+
+
+def _held_out(
+    case: Observation,
+    candidate: int,
+    model: Calibration,
+    others: Sequence[Observation],
+    constant: np.ndarray,
+    review_below: float,
+) -> dict[str, Any]:
+    dice, volumes, truth = case.dice[candidate], case.volumes_ml[candidate], case.true_volumes_ml
+    known, estimates = ~np.isnan(dice), model.estimated_dice(case.signs, volumes)
+    verdicts = judge_regions(case.signs, np.nan_to_num(volumes), model, review_below)
+    marked = float(any(verdict.marks_study for verdict, counts in zip(verdicts, known, strict=True) if counts))
+    wrong_ml = (1 - dice) * (volumes + truth)
+    failed = ((dice < _FAILED_BELOW) & ((wrong_ml > AT_STAKE_ML) | (np.arange(3) == WT))).any()
+    with np.errstate(divide="ignore", invalid="ignore"):
+        share = covering_quantile(abs(np.array([o.true_volumes_ml / o.volumes_ml[candidate] for o in others]) - 1))
+        constant_ends = np.fmax(volumes[:, None] * [1 - share, 1 + share], 0)
+    return {
+        "dice": dice,
+        **{f"dice_{region}": score for region, score in zip(REGIONS, dice, strict=True)},
+        "lesion_dice": case.lesion_dice[candidate],
+        "dice_of_mildest_thresholds": case.dice[0],
+        "failed_marked": marked if failed else np.nan,
+        "good_marked": marked if (dice >= _GOOD_FROM)[known].all() else np.nan,
+        "dice_bias": estimates - dice,
+        "dice_spearman": np.column_stack([estimates, dice]),
+        "dice_spearman_of_constant": np.column_stack([constant + 0 * estimates, dice]),
+        **_interval_figures(np.array([verdict.interval_ml for verdict in verdicts]), volumes, truth, ""),
+        **_interval_figures(constant_ends, volumes, truth, "_of_constant"),
+        "error_auroc": [auroc(*_by_confidence(counts)[:, ::-1]) for counts in case.counts],
+        "error_auroc_of_boundary": case.boundary_auroc,
+        "calibration_error": list(map(_gaps, case.counts, model.temperatures)),
+        "calibration_error_before": [_gaps(counts, 1.0) for counts in case.counts],
+    }
 
 
 def _pooled_calibration_error(gaps: np.ndarray) -> float:
     """Of (cases, 3, bins), with the cases pooled as equals, averaged over the regions."""
-    return np.nanmean(abs(gaps.mean(axis=0)).sum(axis=-1))
+    return np.nanmean(abs(np.ma.masked_invalid(gaps).mean(axis=0).filled(np.nan)).sum(axis=-1))
 
 
 _STATISTICS: dict[str, Any] = {
@@ -38,26 +115,6 @@ _STATISTICS: dict[str, Any] = {
     "interval_median_width": np.nanmedian,
     "interval_median_width_of_constant": np.nanmedian,
 }
-
-
-def _held_out(case: Observation, others: Sequence[Observation]) -> dict[str, Any]:
-    candidate = best_candidate(others)
-    model, dice, volumes = fit_calibration(others, candidate), case.dice[candidate], case.volumes_ml[candidate]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        share = covering(abs(np.array([o.true_volumes_ml / o.volumes_ml[candidate] for o in others]) - 1))
-        constant = np.fmax(volumes[:, None] * [1 - share, 1 + share], 0)
-    return {
-        "dice": dice,
-        "dice_of_mildest_thresholds": case.dice[0],
-        "dice_spearman": np.column_stack([model.estimated_dice(case.signs), dice]),
-        "dice_spearman_of_constant": np.column_stack([np.mean([o.dice[candidate] for o in others], axis=0), dice]),
-        **_interval_figures(model.volume_intervals(volumes, case.signs), volumes, case.true_volumes_ml, ""),
-        **_interval_figures(constant, volumes, case.true_volumes_ml, "_of_constant"),
-        "error_auroc": [auroc(*_by_confidence(counts)[:, ::-1]) for counts in case.counts],
-        "error_auroc_of_boundary": case.boundary_auroc,
-        "calibration_error": list(map(_gaps, case.counts, model.temperatures)),
-        "calibration_error_before": [_gaps(counts, 1.0) for counts in case.counts],
-    }
 
 
 def _interval_figures(ends: np.ndarray, volumes: np.ndarray, truth: np.ndarray, suffix: str) -> dict[str, np.ndarray]:

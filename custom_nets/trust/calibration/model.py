@@ -1,88 +1,82 @@
-"""What a calibrated ensemble can say beyond its raw probabilities. ``custom_nets.calibrating`` fits it."""
+"""What a calibrated ensemble can say beyond its raw probabilities."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
-from monai.transforms import Transform
 from torch import Tensor
 
-from custom_nets.inference.keys import StudyData
-from custom_nets.inference.running_summary import RunningSummary
+from custom_nets.core.labels import REGIONS, TC, WT
+from custom_nets.trust.signs import ERROR_FLOOR, Signs
 
-# Errors are modelled on a log scale; this keeps a perfect score from being infinitely far off.
-ERROR_FLOOR = 0.02
 # Added to every volume, so that a tiny or empty region still gets an interval of some width.
 VOLUME_FLOOR_ML = 0.5
-_EMPTY_REGION_VOXELS = 50
+_THICKNESS_TOLERANCE = 1.15
 
 
-def error_signs(samples: RunningSummary, mean_probability: Tensor) -> np.ndarray:
-    """(3, 2): for each region, two logs of an error 1 - Dice that need no truth.
+@dataclass(frozen=True)
+class LogLinear:
+    """exp(intercept + Σ slope · sign), with an intercept and a slope for each region."""
 
-    The first is the error to be expected if the probabilities were right; the second, the samples' mean error
-    against their own samples.
-    """
-    probabilities = mean_probability.cpu().numpy()
-    regions = (probabilities > 0.5) & samples.brain
-    expected = []
-    for probability in probabilities:
-        possible = probability[(probability > 0.02) & samples.brain]
-        found = possible[possible > 0.5]
-        expected.append((2 * found.sum() + _EMPTY_REGION_VOXELS) / (len(found) + possible.sum() + _EMPTY_REGION_VOXELS))
-    errors = 1 - np.column_stack([expected, samples.sample_dice(regions).mean(axis=0)])
-    return np.log(errors + ERROR_FLOOR)
+    intercepts: Sequence[float]
+    slopes: Mapping[str, Sequence[float]]
+
+    def __call__(self, signs: Signs) -> np.ndarray:
+        return np.exp(np.sum([self.intercepts, *(signs[name] * slope for name, slope in self.slopes.items())], axis=0))
 
 
 @dataclass(frozen=True)
 class Calibration:
     """
     Attributes:
+        settings: the sampling and the post-processing that it was fitted with, and holds for.
+        sequence_sets, thickest_mm: likewise the sets of sequences, as in ``"T1c,FLAIR"``, and the thickest slices.
         temperatures: each region's divisor of the logit. It changes no label.
-        intercepts: for each region, with ``slopes`` for the two ``signs``: a linear model of the log error.
-        interval_factor: a 90% interval's half-width in log volume, for each unit of ``interval_scale``.
+        error: the expected 1 - Dice, plus ``ERROR_FLOOR``.
+        half_width: that of the 90% interval of the log volume.
         cases: the number that it was fitted on.
+        regions: those that its cases had labels for.
     """
 
+    settings: Mapping[str, Any]
+    sequence_sets: Sequence[str]
+    thickest_mm: float
     temperatures: Sequence[float]
-    intercepts: Sequence[float]
-    slopes: Sequence[float]
-    interval_factor: float
+    error: LogLinear
+    half_width: LogLinear
     cases: int
+    regions: Sequence[str] = REGIONS
+
+    def covers(self, sequences: Iterable[str], slice_mm: float) -> bool:
+        return ",".join(sequences) in self.sequence_sets and slice_mm <= self.thickest_mm * _THICKNESS_TOLERANCE
 
     def probabilities(self, raw: Tensor) -> Tensor:
         """(3, x, y, z)."""
         return raw.logit().div_(torch.tensor(self.temperatures, device=raw.device)[:, None, None, None]).sigmoid_()
 
-    def estimated_dice(self, signs: np.ndarray) -> np.ndarray:
-        """(..., 3) from (..., 3, 2)."""
-        return np.clip(1 + ERROR_FLOOR - np.exp(signs @ self.slopes + self.intercepts), 0, 1)
+    def estimated_dice(self, signs: Signs, volumes_ml: np.ndarray) -> np.ndarray:
+        """(3,). It is NaN for an empty region, whose Dice is either 0 or 1."""
+        return np.where(self._fitted() & (volumes_ml > 0), np.clip(1 + ERROR_FLOOR - self.error(signs), 0, 1), np.nan)
 
-    def volume_intervals(self, volumes_ml: np.ndarray, signs: np.ndarray) -> np.ndarray:
-        """(..., 3, 2) from (..., 3) and (..., 3, 2)."""
-        half_width = self.interval_factor * interval_scale(signs)
-        low, high = ((volumes_ml + VOLUME_FLOOR_ML) * np.exp(side * half_width) - VOLUME_FLOOR_ML for side in (-1, 1))
+    def volume_intervals(self, signs: Signs, volumes_ml: np.ndarray) -> np.ndarray:
+        """(3, 2) in mL. They are NaN if no tumour was found, since a missed one can have any size."""
+        spread = np.exp(np.minimum(self.half_width(signs), 20))
+        low, high = ((volumes_ml + VOLUME_FLOOR_ML) * factor - VOLUME_FLOOR_ML for factor in (1 / spread, spread))
+        high = np.maximum(high, VOLUME_FLOOR_ML)
+        if lacks_core(signs):
+            low[TC], high[TC] = 0, np.inf
         # No region can be larger than the one that holds it.
-        return np.stack([np.maximum(low, 0), np.minimum.accumulate(high, axis=-1)], axis=-1)
+        high = np.maximum(np.minimum.accumulate(np.minimum(high, signs["brain_ml"])), volumes_ml)
+        known = self._fitted() & (volumes_ml[WT] > 0)
+        return np.where(known[:, None], np.column_stack([np.maximum(low, 0), high]), np.nan)
+
+    def _fitted(self) -> np.ndarray:
+        return np.isin(REGIONS, self.regions)
 
 
-def interval_scale(signs: np.ndarray) -> np.ndarray:
-    """(..., 3): the expected error to the power 1.5, since errors of volume grow faster than those of overlap."""
-    return np.exp(1.5 * signs[..., 0])
-
-
-def calibration_key(sequences: Iterable[str], sampling: str) -> str:
-    """A calibration holds only for the sequences, and the augmentation, fusion and CRF, that it was fitted with."""
-    return f"{','.join(sequences)} {sampling}"
-
-
-class ApplyCalibrationd(Transform):
-    """Makes ``calibration``: the weights' own for the study's sequences and this ``sampling``, if they have one."""
-
-    def __init__(self, sampling: Mapping[str, str]) -> None:
-        self.sampling = " ".join(map(str, sampling.values())).lower()
-
-    def __call__(self, data: StudyData) -> StudyData:
-        stored = data["samples"].fitted.get("calibrations", {}).get(calibration_key(data["scan"].images, self.sampling))
-        return {**data, "calibration": Calibration(**stored) if stored else None}
+def lacks_core(signs: Signs) -> bool:
+    """Whether the networks found hardly any core and no enhancement. Such a tumour's core can have any size."""
+    tumour, core, enhancing = signs["found_ml"]
+    return bool(core < 0.1 * tumour and enhancing < VOLUME_FLOOR_ML)
