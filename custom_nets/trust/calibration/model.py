@@ -24,7 +24,7 @@ class LogLinear:
     slopes: Mapping[str, Sequence[float]]
 
     def __call__(self, signs: Signs) -> np.ndarray:
-        return np.exp(np.sum([self.intercepts, *(signs[name] * slope for name, slope in self.slopes.items())], axis=0))
+        return np.exp(sum((signs[name] * slope for name, slope in self.slopes.items()), np.array(self.intercepts)))
 
 
 @dataclass(frozen=True)
