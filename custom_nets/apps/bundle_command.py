@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from types import TracebackType
 
-from custom_nets.core.errors import InputError, input_error_behind
+from custom_nets.core.errors import InputError, explain
 from custom_nets.core.memory import keep_freed_memory
 
 _BUNDLE_FLAGS = ("run_id", "init_id", "final_id", "meta_file", "config_file", "logging_file", "tracking", "args_file")
@@ -20,7 +20,7 @@ def prepare_bundle_command() -> None:
 
 
 def _report(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
-    if cause := input_error_behind(error):
+    if cause := explain(error):
         print(cause.report(), file=sys.stderr)
     else:
         sys.__excepthook__(kind, error, traceback)

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from custom_nets.apps import api, commands
 from custom_nets.apps.monai_label import commands as label_commands
-from custom_nets.core.errors import InputError
+from custom_nets.core.errors import explain
 from custom_nets.core.memory import keep_freed_memory
 from custom_nets.core.version import __version__
 from custom_nets.files import CONFIGS
@@ -164,8 +164,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     keep_freed_memory()
     try:
         options.pop("run")(**options)
-    except InputError as error:
-        print(error.report(), file=sys.stderr)
+    except Exception as error:
+        if (cause := explain(error)) is None:
+            raise
+        print(cause.report(), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("interrupted; the same command goes on from here", file=sys.stderr)

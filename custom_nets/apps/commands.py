@@ -2,7 +2,7 @@
 
 import os
 
-from custom_nets.core.errors import InputError, raise_all
+from custom_nets.core.errors import explain, raise_all
 from custom_nets.core.options import new_file, output_folder, require_extra, user_path
 from custom_nets.files import BUNDLE_ROOT
 
@@ -20,8 +20,10 @@ def check(cases: str, sequences: str | None = None, channel_order: str | None = 
         try:
             review_reasons = check_scan(read_scan(study)).review_reasons
             print(f"{study.case}: " + (f"review: {'; '.join(review_reasons)}" if review_reasons else "ok"))
-        except InputError as error:
-            refusals.append(str(error))
+        except Exception as error:
+            if (cause := explain(error)) is None:
+                raise
+            refusals.append(str(study.error(cause)))
             print(f"{study.case}: refused")
         for name, source in [*study.images.items(), *(("labels", path) for path in study.labels)]:
             print(f"  {name:7}{source}")

@@ -1,5 +1,6 @@
 """Writing files so that none is ever half written, and no one else's is replaced."""
 
+import errno
 import os
 import uuid
 from collections.abc import Iterator
@@ -21,6 +22,11 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        if error.filename:
+            raise
+        # A failed write names no file, and NumPy's has no error number either.
+        raise OSError(error.errno or errno.ENOSPC, error.strerror or "the write was cut short", str(path)) from error
     finally:
         partial.unlink(missing_ok=True)
 

@@ -12,7 +12,7 @@ from monai.data import Dataset
 from monai.engines import Evaluator
 from monai.inferers import Inferer
 
-from custom_nets.core.errors import first_line, input_error_behind, raise_all
+from custom_nets.core.errors import explain, first_line, is_full_disk, raise_all
 from custom_nets.core.memory import return_freed_memory
 from custom_nets.core.prefetch import prefetch
 from custom_nets.inference.devices import gather, own_share
@@ -113,7 +113,9 @@ class CohortEvaluator(Evaluator):
                 self.fire_event(StudyEvents.WRITTEN)
             self.results.append(data[self.collect])
         except Exception as error:
-            if (cause := input_error_behind(error) or (error if isinstance(error, OSError) else None)) is None:
+            if is_full_disk(error):  # Every other study would fail too.
+                raise
+            if (cause := explain(error)) is None:
                 logger.exception("%s met an unexpected error", study.case)
             self.failures[study.case] = str(study.error(first_line(cause or error)))
         return {}

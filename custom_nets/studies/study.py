@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -45,6 +46,8 @@ class Study:
         stated_scheme: the one that was given for this very study, as in a list. It overrules ``--label_scheme``.
         patient: the same for all of one person's studies, as far as their names tell.
         grade: as listed, or from a folder named HGG or LGG.
+        day: of the examination, counted from an origin that is the same for one patient's studies.
+        columns: the cells of a list's further columns, which the cohort's table repeats.
         problem: why the files do not make a study. Reading raises it, so that other studies can go on.
     """
 
@@ -55,6 +58,8 @@ class Study:
     stated_scheme: str | None = None
     patient: str = ""
     grade: str | None = None
+    day: int | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
     problem: str | None = None
 
     def error(self, reason: object) -> InputError:
@@ -96,6 +101,10 @@ class Study:
             name: digests[source.path] + ("" if source.volume is None else f":{source.volume}")
             for name, source in self.images.items()
         }
+
+    def particulars(self) -> dict[str, Any]:
+        """What a result records of the study besides its images. A change in these needs no new segmentation."""
+        return {"patient": self.patient, "grade": self.grade, "shifted_day": self.day, "columns": dict(self.columns)}
 
     def inputs(self) -> dict[str, dict[str, str]]:
         """What a result records of where it came from."""

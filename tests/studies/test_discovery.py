@@ -26,7 +26,7 @@ def vsd(kind, number):
 
 
 UCSF, UPENN = "UCSF-PDGM-0115", "UPENN-GBM-00001_11"
-# The case; its T1, T1c, T2, FLAIR and labels; the files to pass over; the label scheme.
+# The case; its T1, T1c, T2, FLAIR and labels; the files to skip; the label scheme.
 LAYOUTS = [
     (
         "brats_2013_pat0001_1",

@@ -1,16 +1,19 @@
 """From what a user points at to a cohort of studies with unique names."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from custom_nets.core.errors import InputError
 from custom_nets.core.options import PathLike, user_path
 from custom_nets.core.sequences import SEQUENCES, parse_sequences, takes_available, wanted_sequences
-from custom_nets.studies.finding.case_list import read_case_list
-from custom_nets.studies.finding.folders import search_folders, stacked_study
+from custom_nets.studies.finding.case_list import listed_study, read_rows
+from custom_nets.studies.finding.corrections import corrected_studies, read_summaries
+from custom_nets.studies.finding.folders import group_files, stacked_study
 from custom_nets.studies.finding.names import IMAGE_SUFFIX, VISIT, parse_name, patient_of
+from custom_nets.studies.finding.tree import walk
+from custom_nets.studies.finding.unused import ARCHIVE, NAMING, OTHER_FORMAT, is_dicom, unused_folders
 from custom_nets.studies.study import Source, Study
 
 _MOST_VISITS = 8
@@ -27,6 +30,9 @@ def find_studies(
     files: Mapping[str, PathLike | None] | None = None,
 ) -> list[Study]:
     """The studies in a folder tree, a CSV list or one 4D file, or the one study that ``files`` make up.
+
+    A folder whose images make no study is returned as a study with a ``problem``. Of an output folder, the corrected
+    results are returned.
 
     Args:
         sequences: those to use, by default all four. A study that lacks one has a ``problem``, unless this is
@@ -50,7 +56,7 @@ def refuse_shared_names(studies: Iterable[Study], case_list: Path) -> None:
 
 def _studies_at(root: Path, order: tuple[str, ...] | None) -> list[Study]:
     if root.is_dir():
-        studies = with_unique_names(search_folders(root, order))
+        studies = _studies_below(root, order)
     elif not root.exists():
         raise InputError(f"{root} does not exist; give a folder of studies or a CSV list")
     elif root.suffix.lower() == ".zip":
@@ -58,12 +64,55 @@ def _studies_at(root: Path, order: tuple[str, ...] | None) -> list[Study]:
     elif IMAGE_SUFFIX.search(root.name):
         studies = [stacked_study(root, order)]
     else:
-        studies = read_case_list(root, order)
+        studies = [listed_study(row, order) for row in read_rows(root)]
         refuse_shared_names(studies, root)
     if not studies:
-        expected = "<case>_t1, _t1c, _t2 and _flair, ending in .nii.gz, .nii, .mha or .nrrd"
-        raise NoStudies(f"no studies in {root}; name each study's files {expected}, or for DICOM add --raw")
+        raise NoStudies(f"no studies in {root}; {NAMING}, or for DICOM add --raw")
     return studies
+
+
+def _studies_below(root: Path, order: tuple[str, ...] | None) -> list[Study]:
+    unreachable: dict[Path, str] = {}
+    paths = list(walk(root, unreachable.__setitem__))
+    others = [p for p in paths if not is_image(p) and (ARCHIVE.search(p.name) or is_dicom(p))]
+    # A dangling link that is named like an image is its own study's error.
+    links = [path for path in unreachable if is_image(path)]
+    studies, problems = studies_among([*filter(is_image, paths), *links], root, order, others)
+    problems |= {path: f"{path} {reason}" for path, reason in unreachable.items() if path not in links}
+    if not studies and (summaries := read_summaries(root)) and not (studies := corrected_studies(summaries)):
+        raise NoStudies(f"{root} holds results, but none is corrected; edit or save again their <case>.nii.gz")
+    if not studies and problems:
+        raise NoStudies("\n".join(f"no studies in {root}: {problem}" for problem in problems.values()))
+    return studies + as_failures(problems, root, studies)
+
+
+def is_image(path: Path) -> bool:
+    return bool(IMAGE_SUFFIX.search(path.name) or OTHER_FORMAT.search(path.name))
+
+
+def studies_among(
+    images: Sequence[Path],
+    root: Path,
+    order: tuple[str, ...] | None,
+    other_files: Iterable[Path] = (),
+    other_studies: Iterable[tuple[Path, Study]] = (),
+) -> tuple[list[Study], dict[Path, str]]:
+    """The studies that ``images`` make, and the problem of each folder whose files belong to no study at all."""
+    found, used = group_files((path for path in images if IMAGE_SUFFIX.search(path.name)), order)
+    unused = [path for path in (*images, *other_files) if path not in used]
+    return with_unique_names(found), unused_folders(unused, [*found, *other_studies], root)
+
+
+def as_failures(problems: Mapping[Path, str], root: Path, studies: Iterable[Study]) -> list[Study]:
+    """Each is named by its path, and never takes a name from one of the ``studies``."""
+    taken, failures = {study.case.casefold() for study in studies}, []
+    for path, problem in problems.items():
+        case = "_".join(path.relative_to(root).parts) or root.name
+        while case.casefold() in taken:
+            case += "_unused"
+        taken.add(case.casefold())
+        failures.append(Study(case, problem=problem))
+    return failures
 
 
 def _named_study(files: dict[str, Path]) -> Study:

@@ -1,18 +1,20 @@
 """Studies found by walking a tree of folders."""
 
 import os
+import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from custom_nets.core.errors import InputError
+from custom_nets.core.errors import raise_all
 from custom_nets.studies.finding.dataset_json import describe_folder
 from custom_nets.studies.finding.label_pairing import with_labels
 from custom_nets.studies.finding.names import (
     IMAGE_SUFFIX,
     LABELS,
     NamedFile,
+    day_in,
     first_choices,
     join_name,
     parse_name,
@@ -21,37 +23,31 @@ from custom_nets.studies.finding.names import (
     stem,
     study_folder,
 )
+from custom_nets.studies.finding.tree import WORKSPACE_INDEX, walk
+from custom_nets.studies.finding.words import named_sequence
 from custom_nets.studies.reading.images import count_volumes
 from custom_nets.studies.study import Source, Study
 
-# Marks the folder in which studies are staged for MONAI Label.
-WORKSPACE_INDEX = "gliomaseg-workspace.json"
+__all__ = ["WORKSPACE_INDEX", "group_files", "image_files", "stacked_study"]
+
 _NAME_THE_ORDER = "and no dataset.json gives their order; name it, as in --channel_order FLAIR,T1,T1c,T2"
 
 
 def image_files(root: Path, skip_our_output: bool = True) -> Iterator[Path]:
-    """Every image below ``root``, sorted. Hidden files are left out, and a linked folder is entered once."""
-
-    def refuse(error: OSError) -> None:
-        raise InputError(f"cannot list {error.filename} ({error.strerror}); check its permissions") from error
-
-    entered = set()
-    for folder, subfolders, names in os.walk(root, onerror=refuse, followlinks=True):
-        real, case = os.path.realpath(folder), os.path.basename(folder)
-        ours = {f"{case}.json", f"{case}_unc_whole.nii.gz"} <= set(names) or WORKSPACE_INDEX in names
-        if real in entered or (skip_our_output and ours):
-            subfolders.clear()
-            continue
-        entered.add(real)
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith((".", "__MACOSX")))
-        yield from (Path(folder, n) for n in sorted(names) if IMAGE_SUFFIX.search(n) and not n.startswith("."))
+    """Every image below ``root``. A dangling link counts if it is named like one, and fails when it is read."""
+    unreachable: dict[Path, str] = {}
+    files = list(walk(root, unreachable.__setitem__, skip_our_output))
+    raise_all(f"{path} {reason}" for path, reason in unreachable.items() if not os.path.islink(path))
+    return (path for path in (*files, *unreachable) if IMAGE_SUFFIX.search(path.name))
 
 
-def search_folders(root: Path, channel_order: tuple[str, ...] | None) -> list[tuple[Path, Study]]:
-    """Each study below ``root`` with its folder. Names may still collide, and sequences may be missing."""
+def group_files(
+    paths: Iterable[Path], channel_order: tuple[str, ...] | None
+) -> tuple[list[tuple[Path, Study]], set[Path]]:
+    """Each study with its folder, and the files that these account for. Names may collide, and sequences be missing."""
     groups: dict[tuple[Path, str], list[NamedFile]] = defaultdict(list)
     unnamed, labels = [], []
-    for path in image_files(root):
+    for path in paths:
         file = parse_name(path)
         if path.parent.name in ("labelsTr", "labelsTs", "labels") or path.parent.parts[-2:] == ("labels", "final"):
             labels.append(file if file and file.role == LABELS else NamedFile(path, stem(path), LABELS))
@@ -69,19 +65,37 @@ def search_folders(root: Path, channel_order: tuple[str, ...] | None) -> list[tu
             if longer != prefix and (folder, longer) in groups:
                 files.remove(file)
                 groups[folder, longer].append(file)
-    groups = {key: files for key, files in groups.items() if files}
+    in_folder: dict[Path, list[list[NamedFile]]] = defaultdict(list)
+    for (folder, _), files in groups.items():
+        in_folder[folder] += [files] if files else []
 
-    # A stray image may end in a number; beside studies with named sequences it is no channel.
-    named = {folder for (folder, _), files in groups.items() if any(isinstance(f.role, str) for f in files)}
-    found = [
-        (folder, _from_files(folder, name, files, channel_order))
-        for (folder, _), group in groups.items()
-        if folder not in named or len(group) > 1 or isinstance(group[0].role, str)
-        for name, files in _split_by_suffix(group)
-    ]
+    found, used = [], set()
+    for folder, prefixed in in_folder.items():
+        # A stray image may end in a number; beside studies with named sequences it is no channel.
+        named = any(isinstance(file.role, str) for files in prefixed for file in files)
+        kept = [files for files in prefixed if not named or len(files) > 1 or isinstance(files[0].role, str)]
+        used |= {file.path for files in kept for file in files}
+        parts = [("", one)] if (one := _as_one_study(kept)) else [part for g in kept for part in _split_by_suffix(g)]
+        found += [(folder, _from_files(folder, name, files, channel_order)) for name, files in parts]
     taken = {folder for folder, study in found if len(study.images) > 1}
-    stacks = (_from_stack(path, channel_order, bool(taken & {path.parent, path.parent.parent})) for path in unnamed)
-    return with_labels([*found, *filter(None, stacks)], labels)
+    stacks = {p: s for p in unnamed if (s := _from_stack(p, channel_order, bool(taken & {p.parent, p.parent.parent})))}
+    found = with_labels([*found, *stacks.values()], labels)
+    return found, used | set(stacks) | {path for _, study in found for path in study.labels}
+
+
+def _as_one_study(groups: list[list[NamedFile]]) -> list[NamedFile]:
+    """A folder's files if they are one study's although their prefixes differ, as in ``3_ax_t2`` and ``7_t1_post``."""
+    files = [file for group in groups for file in group]
+    if len(groups) < 2 or any(isinstance(file.role, int) for file in files):
+        return []
+    shared = re.sub(r"[^\W_]*$", "", os.path.commonprefix([stem(file.path) for file in files]))  # noqa: RUF071
+    described = [replace(f, role=role) for f in files if (role := named_sequence(stem(f.path).removeprefix(shared)))]
+    roles, several = {file.role for file in described}, sum(len({f.role for f in group}) > 1 for group in groups)
+    # p1_t2 and p2_flair are more likely two people's, and so are two prefixes that each have several sequences.
+    numbered = len({re.sub(r"\d+", "", file.prefix) for file in files}) == 1
+    if len(roles) < 2 + numbered or several > 1 or (several and (numbered or len(roles) < len(described))):
+        return []
+    return described
 
 
 def _split_by_suffix(files: list[NamedFile]) -> list[tuple[str, list[NamedFile]]]:
@@ -99,7 +113,7 @@ def _from_files(folder: Path, name: str, files: list[NamedFile], channel_order: 
     case = name.lstrip(".") or folder.name
     grade = next((part.upper() for part in folder.parts[-2:] if part.upper() in ("HGG", "LGG")), None)
     scheme = scheme_suggested_by(case, *(file.path for file in files))
-    study = Study(case, scheme=scheme, patient=patient_of(case), grade=grade)
+    study = Study(case, scheme=scheme, patient=patient_of(case), grade=grade, day=day_in(f"{folder.name} {case}"))
     if numbers := [file.role for file in files if isinstance(file.role, int)]:
         # Converting to numbered channels often renumbers the labels too, so the case's name says nothing of them.
         dataset = describe_folder(folder)

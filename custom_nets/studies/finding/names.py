@@ -3,19 +3,25 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 
 from custom_nets.core.sequences import GAP, SPELLINGS
+from custom_nets.studies.finding.words import known_words, named_contrast, named_sequence
 
 LABELS = "labels"
 IMAGE_SUFFIX = re.compile(r"\.(nii(\.gz)?|mha|mhd|nrrd|nhdr)$", re.I)
 
 _ROLES = SPELLINGS | {LABELS: rf"(?:tumou?r{GAP})?(?:d?seg|segm|segmentation|labels?|truth|gt)"}
+# A role starts a word, or follows one in capitals, as in pat7T1.
+_START = rf"(?:^|(?<={GAP})|(?-i:(?<=[a-z0-9])(?=T[12]|FLAIR)))"
 _ROLE = re.compile(
-    rf"(?:^|(?<={GAP}))(?:{'|'.join(f'(?P<{role}>{pattern})' for role, pattern in _ROLES.items())})(?={GAP}|$)", re.I
+    rf"{_START}(?:{'|'.join(f'(?P<{role}>{pattern})' for role, pattern in _ROLES.items())})(?={GAP}|$)", re.I
 )
 _ENDS_IN_ROLE = re.compile(_ROLE.pattern + "$", re.I)
-_NOT_AN_INPUT = re.compile(r"mask|unstripped|pred|(?<![a-z])(unc|prob\w*|map|star|roi)(?![a-z])", re.I)
+_NOT_AN_INPUT = re.compile(
+    r"mask(?!ed)|unstripped|(?<![a-z])(pred|predict[a-z]*|unc|probs?|probab[a-z]*|probseg|map|star|roi)(?![a-z])", re.I
+)
 _SAYS_CONTRAST = re.compile(rf"(?:^|{GAP})(?:\+c|post|postcontrast|gd|gad|contrast)(?={GAP}|$)", re.I)
 _BIDS = re.compile(r"(sub-[a-z0-9]+(?:_ses-[a-z0-9]+)?)((?:_[a-z]+-[a-z0-9]+)*)_([a-z0-9]+)", re.I)
 _BRATS_2015 = re.compile(r"VSD\.Brain.*\.(?:MR_(\w+)|OT)\.\d+", re.I)
@@ -93,18 +99,35 @@ def parse_name(path: Path) -> NamedFile | None:
         return NamedFile(path, numbered[1], int(numbered[2]))
 
     if not (matches := list(_ROLE.finditer(name))):
-        return None
+        return _parse_description(path, name)
     match = matches[-1]
     role, prefix, suffix = str(match.lastgroup), name[: match.start()].strip("-_. "), name[match.end() :].strip("-_. ")
     if _NOT_AN_INPUT.search(suffix) or (role == LABELS and re.search(r"(brain|parenchyma)$", prefix, re.I)):
         return None
-    if role == "T1" and _SAYS_CONTRAST.search(suffix) and not re.search(r"pre|no|without", suffix, re.I):
+    if role == "T1" and named_contrast(name[match.start() :]):
         role, suffix = "T1c", _SAYS_CONTRAST.sub("", suffix).strip("-_. ")
     if suffix.lower() == "bias":
         return NamedFile(path, prefix, role, second_choice=True)
     if role == LABELS and prefix.lower().endswith("_automated_approx"):
         return NamedFile(path, prefix[: -len("_automated_approx")], role, second_choice=True)
     return NamedFile(path, prefix, role, suffix)
+
+
+def _parse_description(path: Path, name: str) -> NamedFile | None:
+    """A name that ends like a series description, as ``p1_AXT1POST`` and ``p1_fla`` do."""
+    for word in known_words(name):
+        description = name[word.start() :]
+        if named_sequence(word[0]) and (role := named_sequence(description)) and not _NOT_AN_INPUT.search(description):
+            return NamedFile(path, name[: word.start()].strip("-_. "), role, name[word.end() :].strip("-_. "))
+    return None
+
+
+def day_in(text: str) -> int | None:
+    """The day of the last date in ``text`` that is written as 2021-03-04 or 20210304."""
+    try:
+        return date.fromisoformat(re.findall(r"(?<!\d)(?:19|20)\d\d-?\d\d-?\d\d(?!\d)", text)[-1]).toordinal()
+    except (IndexError, ValueError):
+        return None
 
 
 def patient_of(case: str) -> str:

@@ -1,0 +1,87 @@
+"""What the words of a series description or of a file name say about an image."""
+
+import re
+import unicodedata
+
+
+def _words(alternatives: str) -> re.Pattern[str]:
+    """Matches between anything but letters: scanners join words with spaces, underscores and digits alike."""
+    return re.compile(rf"(?<![a-z])(?:{alternatives})(?![a-z])", re.I)
+
+
+_OTHER_KINDS = re.compile(
+    r"locali[sz]|scout|survey|smartbrain|dwi|(?<!post.)perf|fmri|t2[ _]?(\*|star)|calib|field.?map|subtr|ciss|fiesta|"
+    r"mask|cb[vf]|(?<![a-z])([de]?(diff|dti|adc|trace|bold|swan|hemo)|(?<!\d)dt1|delta)|"
+    + _words("loc|cal|swi|dsc|dce|asl|pwi|mtt|ttp|(3d)?tof|mra|mrv|mip|sub|map|seg|roi|stir|dir|3.?plane?").pattern,
+    re.I,
+)
+# In order: a "T1 FLAIR" is T1-weighted, and a "T2 FLAIR" is FLAIR.
+_WEIGHTINGS = {
+    "T1": re.compile(r"t1|mp.?rage|spgr|bravo", re.I),
+    "FLAIR": re.compile(r"flair|da(rk)?.?fl(uid)?|" + _words("fla|flr").pattern, re.I),
+    "T2": re.compile(r"t2", re.I),
+}
+_AGENT = r"(c|ce|con[a-z]*|kontr[a-z]*|gad[a-z]*|gd|km|mdc|enh[a-z]*|inj[a-z]*|iv|pdc)"
+_WITHOUT = (
+    r"(pre|before|prior.to|no|non|not|un|w/?o(ut)?|without|sans|avant|sin|sem|senza|ohne|o(?=\.)|o(?=.km)|vor|zonder|"
+    r"uten|utan|bez)"
+)
+_NOT_ABOUT_CONTRAST = re.compile(
+    r"(pre|post).?(op|surg|chemo|rad|rt|treat|therap|bio|er|fos)[a-z]*|(?<!\+)c.?spine", re.I
+)
+_BEFORE_CONTRAST = re.compile(
+    rf"\(-\) ?{_AGENT}?|{_AGENT} ?\(-\)|(?<=t1w)pre|"
+    + _words(rf"{_WITHOUT}([\W_]{{0,3}}{_AGENT})+|pre(reg)?|nati(v[eo]?|f)|plain|w/?o|s/c").pattern,
+    re.I,
+)
+# The minus of "-Gd" or "C-" may be a mere dash.
+MINUS_AGENT = re.compile(rf"(?<![^ _(])(-{_AGENT}|{_AGENT}-)(?![^ _)])", re.I)
+# A C joined by a hyphen, as in T1-C, is written for either.
+_AFTER_CONTRAST = re.compile(
+    r"\+\s*(c|gd|km)|(?<![a-z])c\s*\+|post|t1w?(.?ce|c(?![a-z]))|(?<![^ _])c(?![^ _])|"
+    + _words(r"[wc]/c|\(c\)|ce|gd|gad\w*|km|mdc|[ck]ontrast\w*|enh\w*|inject\w*").pattern,
+    re.I,
+)
+
+_SEQUENCE_WORDS = r"t[12]w?|flair|fla|flr|mprage|f?spgr|bravo"
+_FURTHER_WORDS = (
+    r"ax(ial)?|tra(ns)?|sag(ittal)?|cor(onal)?|[23]d|[tf]?se|[tf]fe|gre|ir|tirm|space|cube|vibe|fs|mpr|nd|reg|dark|"
+    r"fluid|pre|post|c|ce|gd|gado?|km|mdc|contrast|native?|localizer|scout|survey|dwi|diff|adc|dti|perf|swi|tof|star"
+)
+# Words may be joined, as in AXT1POST, but only around a sequence's name: other chains might spell a person's.
+_KNOWN = re.compile(
+    rf"{_FURTHER_WORDS}|(o|s|e|{_FURTHER_WORDS})?({_FURTHER_WORDS})?({_SEQUENCE_WORDS}){{1,2}}({_FURTHER_WORDS}){{0,3}}",
+    re.I,
+)
+
+
+def known_words(text: str) -> list[re.Match[str]]:
+    """The words of ``text`` that are MRI vocabulary. Any other might name the patient."""
+    return [word for word in re.finditer(r"\+?[^\W_]+", text) if _KNOWN.fullmatch(word[0].lstrip("+"))]
+
+
+def names_another_kind(text: str) -> bool:
+    """A localiser, diffusion, perfusion, susceptibility, angiography, a subtraction, a mask or the like."""
+    return bool(_OTHER_KINDS.search(text))
+
+
+def named_weighting(text: str) -> str | None:
+    """``"T1"``, ``"T2"`` or ``"FLAIR"``."""
+    return next((name for name, pattern in _WEIGHTINGS.items() if pattern.search(text)), None)
+
+
+def named_contrast(text: str, minus_denies: bool = True) -> bool | None:
+    """Whether the text says that contrast agent was given, or that none was; ``None`` for neither or both."""
+    plain = "".join(letter for letter in unicodedata.normalize("NFKD", text) if not unicodedata.combining(letter))
+    rest, before = _BEFORE_CONTRAST.subn(" ", _NOT_ABOUT_CONTRAST.sub(" ", plain))
+    after = bool(_AFTER_CONTRAST.search(MINUS_AGENT.sub(" ", rest)))
+    said_without = bool(before or (minus_denies and MINUS_AGENT.search(rest)))
+    return None if after == said_without else after
+
+
+def named_sequence(text: str) -> str | None:
+    """The sequence that a file's name describes. Only known words count, so that ``pat1`` is no T1."""
+    weighting = named_weighting(" ".join(word[0] for word in known_words(text)))
+    if names_another_kind(text):
+        return None
+    return "T1c" if weighting == "T1" and named_contrast(text) else weighting
