@@ -12,6 +12,7 @@ from monai.bundle import ConfigParser, ConfigWorkflow
 import custom_nets
 from custom_nets.core.overlap import dice
 from custom_nets.files import BUNDLE_ROOT, CONFIGS
+from custom_nets.inference.runtime import runs_bfloat16
 from custom_nets.networks import load_ensemble
 from custom_nets.networks.description import describe
 from custom_nets.studies.phantom import synthetic_head
@@ -94,6 +95,7 @@ def test_the_shipped_weights_find_the_synthetic_tumour_and_none_where_there_is_n
 
 
 @needs_real_data
+@pytest.mark.skipif(not runs_bfloat16(), reason="this CPU has no bfloat16 convolutions")
 def test_bfloat16_changes_next_to_nothing(tmp_path):
     case, outputs = BRATS[0], []
     for bfloat16 in (False, True):

@@ -13,7 +13,7 @@ import numpy as np
 
 from custom_nets.core.sequences import SEQUENCES
 from custom_nets.studies.checks.appearance import MODEL_FILE, Appearance, Features, pair_features
-from custom_nets.studies.checks.plausibility import Finding, naming, physical_findings
+from custom_nets.studies.checks.plausibility import Finding, naming_findings, physical_findings
 from custom_nets.studies.finding.discovery import find_studies
 from custom_nets.studies.reading.scan import read_scan
 
@@ -37,9 +37,9 @@ def main(*folders: str) -> None:
     counts: dict[object, Counter] = {key: Counter() for key in ("clean", *swaps)}
     for patient, features, findings in measured:
         appearance = Appearance.fit([each for other, each, _ in measured if other != patient])
-        counts["clean"][verdict([*findings, *naming(features, appearance)])] += 1
+        counts["clean"][verdict([*findings, *naming_findings(features, appearance)])] += 1
         for swap in swaps:
-            counts[swap][verdict(list(naming(swapped(features, *swap), appearance)))] += 1
+            counts[swap][verdict(list(naming_findings(swapped(features, *swap), appearance)))] += 1
     for key, counted in counts.items():
         print(key, dict(counted))
 

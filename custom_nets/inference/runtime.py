@@ -27,13 +27,19 @@ def optimise_for_inference(ensemble: Ensemble, device: torch.device, bfloat16: b
             folded = fuse_conv_bn_eval(last, unit.norm)
             unit.linear, unit.norm = nn.Sequential(*earlier, folded), nn.Identity()
     if device.type == "cpu" and torch.backends.mkldnn.is_available():
+        bfloat16 = wants_bfloat16(bfloat16) and runs_bfloat16()
         for module in ensemble.modules():
             if type(module) is nn.Conv3d and module.padding_mode == "zeros" and not isinstance(module.padding, str):
                 module.__class__ = _OneDnnConvolution
-            if isinstance(module, AUNet) and module.arguments["norm"] == "batch" and wants_bfloat16(bfloat16):
+            if isinstance(module, AUNet) and module.arguments["norm"] == "batch" and bfloat16:
                 module.encoder.bfloat16()
                 module.decoder.bfloat16()
     return ensemble.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+
+
+def runs_bfloat16() -> bool:
+    """Whether oneDNN has such convolutions for this CPU at all, fast or emulated."""
+    return torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
 
 class _OneDnnConvolution(nn.Conv3d):

@@ -82,7 +82,9 @@ class PatchBatches(Dataset):
                 raise InputError(f"member {index} has no labelled tumour to learn from; add labelled cases")
         for index, region in enumerate(REGIONS):
             if region not in self.labelled_regions():
-                logger.warning("no case tells where the %s is, so this run does not learn it", REGION_NAMES[region])
+                logger.warning(
+                    "no case tells where the %s is, so the new weights will not measure it", REGION_NAMES[region]
+                )
             elif not any(case.sizes[index] for case in self.cases if region in case.regions):
                 logger.warning(
                     "no case has any %s, so the members will learn to find none; check --label_scheme",

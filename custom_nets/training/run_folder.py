@@ -54,6 +54,7 @@ class RunFolder:
         self.best: dict[int, dict[str, torch.Tensor]] = {}
         self.identity = {
             "set of cases": [case.digest for case in self.cases],
+            "number of processes": idist.get_world_size(),
             "split into folds": dataset.folds,
             "set of members": [describe(member) for member in ensemble.members],
             "starting point": [source["sha256"] for source in ensemble.sources],
@@ -81,7 +82,7 @@ class RunFolder:
             self._write_checkpoint(engine)
 
     def _resume(self, engine: Any, stored: dict[str, Any]) -> None:
-        changed = [name for name, value in self.identity.items() if not agrees(stored["identity"][name], value)]
+        changed = [name for name, own in self.identity.items() if not agrees(stored["identity"].get(name, own), own)]
         if changed := self.config.differences(stored) or changed:
             if stored["epoch"] == 0:
                 return
@@ -128,12 +129,12 @@ class RunFolder:
         for index, state in self.best.items():
             members[index].load_state_dict(state)
         assembled, before = Ensemble([members[index] for index in self._select()]), self.ensemble.training_record
-        learned = self.ensemble.learned_regions() if self.ensemble.sources else ()
         run = {"version": __version__, "epoch": engine.state.epoch, "epochs": engine.state.max_epochs}
         assembled.training_record = {
             "runs": [*before.get("runs", []), {**run, "cases": len(self.cases), **self.config.recipe()}],
             "patients": sorted({*before.get("patients", []), *(case.study.patient_digest for case in self.cases)}),
-            "regions": max(self.dataset.labelled_regions(), learned, key=len),
+            # Fine-tuning on masks alone makes a network forget the core, so earlier runs do not count.
+            "regions": self.dataset.labelled_regions(),
         }
         if thresholds := {**self.ensemble.fitted.get("thresholds", {}), **self.thresholds}:
             assembled.fitted = {"thresholds": thresholds}

@@ -33,6 +33,9 @@ _FREE = {
 _WIRING = {"job", "datalist", "cache", "network_def", "network", "networks", "history", "held_out_dice"}
 _WIRING |= {"train", "validate", "initialize", "training", "run"}
 
+# The key under which a resumed run lists its earlier defaults, so that they do not count as the user's choice.
+_RESTORED = "restored_defaults"
+
 # Format 1 stored the values of some options and no config. These are its defaults, and what it did not have.
 _FORMAT_1_DEFAULTS = {
     **{"steps_per_epoch": 250, "batch_size": 4, "patch_size": [64] * 3, "folds": 10, "first_fold": 0, "seed": 0},
@@ -57,10 +60,13 @@ class RunConfig:
         self._parser = next(caller for caller in callers if isinstance(caller, ConfigParser))
         bundled = ConfigParser(ConfigParser.load_config_file(CONFIGS / "train.json"))
         bundled.resolve_macro_and_relative_ids()
+        # MONAI respells # as :: in a macro's copy only if it parses the config a second time.
         self.settings, defaults = (
-            dict(_flatten(json.loads(json.dumps(each.get(), default=str)))) for each in (self._parser, bundled)
+            dict(_flatten(json.loads(json.dumps(each.get(), default=str).replace("#", "::"))))
+            for each in (self._parser, bundled)
         )
-        self.chosen = sorted(key for key in self.settings | defaults if self.settings.get(key) != defaults.get(key))
+        other = {key for key in self.settings | defaults if self.settings.get(key) != defaults.get(key)}
+        self.chosen = sorted(other - {_RESTORED, *self.settings.get(_RESTORED, ())})
 
     def state(self) -> dict[str, Any]:
         return {"settings": self.settings, "chosen": self.chosen}
@@ -85,7 +91,7 @@ class RunConfig:
             key: value for key, value in earlier.items() if value != self.settings[key] and _is_safe((key, value))
         }:
             logger.info("the run keeps its earlier defaults of %s", ", ".join(sorted(changed)))
-            self._parser.update(changed)
+            self._parser.update({**changed, _RESTORED: sorted(changed)})
             self._parser.parse()
 
     def differences(self, checkpoint: Mapping[str, Any]) -> list[str]:

@@ -16,7 +16,7 @@ def test_the_papers_parameter_counts():
 @pytest.mark.parametrize("twice", [True, False])
 @pytest.mark.parametrize("most_voxels", [1, 10**9], ids=["streamed", "at once"])
 def test_inference_normalises_by_the_volumes_own_statistics(twice, most_voxels, monkeypatch):
-    monkeypatch.setattr("custom_nets.networks.anisotropic._MOST_VOXELS_AT_ONCE", most_voxels)
+    monkeypatch.setattr("custom_nets.networks.cascade.anisotropic._MOST_VOXELS_AT_ONCE", most_voxels)
     torch.manual_seed(0)
     network, image = AnisotropicNet(twice, width=8), torch.randn(1, 4, 19, 192, 32)
     for volume in (image, image * 5 + 3):

@@ -5,6 +5,8 @@ import pytest
 import torch
 
 from custom_nets import InputError
+from custom_nets.apps.commands import assemble
+from custom_nets.files import BUNDLE_ROOT
 from custom_nets.networks import AUNet, Ensemble, WindowedMember, load_ensemble, save_ensemble
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -84,3 +86,15 @@ def test_a_spoilt_file_gets_one_line(path, spoil, message):
     spoil(path)
     with pytest.raises(InputError, match=rf"^[^\n]*{message}[^\n]*$"):
         load_ensemble(path)
+
+
+def test_float32_kernels_stay_exact_through_assembling(path, tmp_path):
+    assemble([path, path], tmp_path / "joined.pt")
+    kernel = "members.0.network.head.logits.weight"
+    stored, joined = (torch.load(each)[kernel] for each in (path, tmp_path / "joined.pt"))
+    assert (joined.dtype, torch.equal(stored, joined)) == (torch.float32, True)
+
+
+def test_the_checkouts_root_is_not_the_bundles():
+    with pytest.raises(InputError, match=f"give --bundle_root the bundle's folder, such as {BUNDLE_ROOT}"):
+        load_ensemble(None, bundle_root=BUNDLE_ROOT.parent)

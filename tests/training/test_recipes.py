@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import custom_nets
+from custom_nets.inference.runtime import runs_bfloat16
 from custom_nets.networks import load_ensemble
 from tests.support import TINY, load, small_head, write_study
 
@@ -38,9 +39,16 @@ def test_a_recipe(cohort, tmp_path, overlays, options, networks):
     corner = {name: voxels[:, 20:52, 20:52] for name, voxels in small_head().items()}
     plug_in = ["unet"] if "unet" in overlays else []
     (result,) = custom_nets.segment(
-        write_study(tmp_path / "head", **corner), tmp_path / "out", weights=weights, overlays=plug_in, skip_checks=True
+        write_study(tmp_path / "head", **corner),
+        tmp_path / "out",
+        weights=weights,
+        overlays=plug_in,
+        skip_checks=True,
+        bfloat16=True,
     )
     assert load(tmp_path / "out/head/head.nii.gz").shape == corner["seg"].shape
+    assert result["settings"]["thresholds"]["all_core_if_none"] == ("aunet_paper" in overlays)
+    assert result["settings"]["bfloat16"] == (TINY in overlays and runs_bfloat16())
     if not plug_in:
         members = load_ensemble(weights).members
         assert (result["samples"], sum(len(m.trainable_networks()) for m in members)) == (len(members), networks)

@@ -2,7 +2,6 @@ import shutil
 import subprocess
 import time
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,8 +13,6 @@ from custom_nets import InputError
 from custom_nets.networks import load_ensemble
 from custom_nets.studies.study import Study
 from custom_nets.training.folds import Folds
-from custom_nets.training.losses import RegionLoss
-from custom_nets.training.schedules import ReduceOnPlateau
 from tests.support import (
     BRATS,
     ORIGINALS,
@@ -147,18 +144,6 @@ def test_a_bad_option_is_named(cohort, tmp_path, option):
         train(cohort, tmp_path, **option)
 
 
-def test_two_processes_train_one_ensemble(cohort, tmp_path):
-    command = bundle_command(
-        "training", ["train", TINY, "multi_gpu_train"], dataset_dir=cohort, output_dir=tmp_path / "two"
-    )
-    done = run_in_two_processes(command)
-    assert done.returncode == 0, done.stderr
-    two, one = tensors(tmp_path / "two"), tensors(train(cohort, tmp_path / "one"))
-    # The first process sees the batches of a run on its own, so only the second's gradients can move the kernels.
-    assert not torch.equal(two[kernel := "members.0.network.encoder.0.0.linear.weight"], one[kernel])
-    assert len(read_csv(tmp_path / "two" / "curves.csv")) == 4
-
-
 @needs_real_data
 def test_three_editions_are_learned_from_as_they_lie(tmp_path):
     for case in BRATS:
@@ -178,15 +163,42 @@ def test_folds_keep_a_patient_together_and_spread_the_grades():
         assert (len(fold), len({s.patient for s in fold}), sum(s.grade == "LGG" for s in fold)) == (8, 4, 2)
 
 
-def test_an_absent_region_still_pushes_false_positives_down_in_half_precision():
-    logits = torch.full((1, 3, 64, 64, 64), 2.0, dtype=torch.float16, requires_grad=True)
-    (loss := RegionLoss()(logits, torch.zeros_like(logits))).backward()
-    assert loss.isfinite()
-    assert (logits.grad > 0).all()
+def test_two_processes_under_slurm_share_the_cache_and_the_validation(cohort, tmp_path, monkeypatch):
+    """As in the manual's script, Slurm has one task on the node, and that task is torchrun."""
+    slurm = {
+        "JOB_ID": "7",
+        "PROCID": "0",
+        "LOCALID": "0",
+        "NTASKS": "1",
+        "JOB_NODELIST": "localhost",
+        "JOB_NUM_NODES": "1",
+    }
+    with monkeypatch.context() as patch:
+        for name, value in slurm.items():
+            patch.setenv(f"SLURM_{name}", value)
+        done = run_in_two_processes(
+            bundle_command(
+                "training", ["train", TINY, "multi_gpu_train"], dataset_dir=cohort, output_dir=tmp_path / "two"
+            )
+        )
+    assert done.returncode == 0, done.stderr
+    two, one = tensors(tmp_path / "two"), tensors(train(cohort, tmp_path / "one"))
+    # The first process sees the batches of a run on its own, so only the second's gradients can move the kernels.
+    assert not torch.equal(two[kernel := "members.0.network.encoder.0.0.linear.weight"], one[kernel])
+    # Each member's one held-out case was in another process, and each case was checked by one process only.
+    assert [bool(row["dice_WT"]) for row in read_csv(tmp_path / "two" / "curves.csv")] == [True] * 4
+    assert done.stderr.count("the brain measures only") == 3
+    with pytest.raises(InputError, match="another number of processes"):
+        train(cohort, tmp_path / "two", epochs=3)
 
 
-def test_the_plateau_schedule_cuts_each_members_rate_alone():
-    optimizer = torch.optim.Adam([{"params": [torch.zeros(1)]} for _ in range(2)], lr=1)
-    history = SimpleNamespace(scores=[[0.5] * 11, [0.5] * 10 + [0.6]].__getitem__)
-    ReduceOnPlateau(history, patience=10, factor=0.2)(SimpleNamespace(optimizer=optimizer))
-    assert [group["lr"] for group in optimizer.param_groups] == [0.2, 1]
+def test_members_side_by_side_learn_what_they_learn_in_turn(cohort, tmp_path):
+    threads, results = torch.get_num_threads(), []
+    try:
+        for cores in (1, 2):
+            torch.set_num_threads(cores)
+            results.append(tensors(train(cohort, tmp_path / str(cores))))
+            assert torch.get_num_threads() == cores
+    finally:
+        torch.set_num_threads(threads)
+    torch.testing.assert_close(*results, atol=0, rtol=0)

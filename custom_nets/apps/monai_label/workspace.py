@@ -18,8 +18,8 @@ from custom_nets.core.tables import as_csv
 from custom_nets.core.writing import write_text
 from custom_nets.files import BUNDLE_ROOT
 from custom_nets.studies.checks.plausibility import check_scan
-from custom_nets.studies.finding.folders import WORKSPACE_INDEX
 from custom_nets.studies.finding.names import IMAGE_SUFFIX, stem
+from custom_nets.studies.finding.tree import WORKSPACE_INDEX
 from custom_nets.studies.reading.frame import regrid
 from custom_nets.studies.reading.images import read_image, write_image
 from custom_nets.studies.reading.label_files import read_labels, schemes_of

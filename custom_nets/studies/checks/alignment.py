@@ -1,12 +1,14 @@
 """Whether two sequences of a scan are co-registered."""
 
 import numpy as np
+from scipy import ndimage
 
 from custom_nets.studies.checks.appearance import sparse_box
 from custom_nets.studies.reading.scan import Scan
 
 _SHIFT_MM = 4
 _BINS = 16
+_FEWEST_POINTS = 1000
 
 
 def outline_overlap(scan: Scan, first: str, second: str) -> float:
@@ -40,3 +42,23 @@ def gain_from_moving(scan: Scan, fixed: str, moving: str) -> float:
 
 def _bin(z_scores: np.ndarray) -> np.ndarray:
     return np.clip((z_scores + 3) * (_BINS / 6), 0, _BINS - 1).astype(np.intp)
+
+
+def edge_agreement(scan: Scan, first: str, second: str) -> float:
+    """How much more parallel the two images' edges are than by chance. It is near 1 for two people's brains."""
+    box = sparse_box(scan)
+    images = [scan.images[name][box] for name in (first, second)]
+    # Any two brains share their outline, so only the inside counts.
+    inner = ndimage.binary_erosion((images[0] != 0) & (images[1] != 0), iterations=2)
+    if np.count_nonzero(inner) < _FEWEST_POINTS:
+        return np.inf
+    gradients = (np.stack(np.gradient(image))[:, inner] for image in images)
+    one, other = map(_directions, gradients)
+    by_chance = ((one @ one.T) * (other @ other.T)).sum() / one.shape[1]
+    return float(np.square((one * other).sum(0)).sum() / max(by_chance, 1e-12))
+
+
+def _directions(gradients: np.ndarray) -> np.ndarray:
+    """(3, points), scaled to nearly unit length at an edge. In noise they stay short."""
+    squares = np.square(gradients).sum(axis=0)
+    return gradients / np.sqrt(squares + np.median(squares) + 1e-12)

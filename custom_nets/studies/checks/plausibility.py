@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from custom_nets.core.sequences import SEQUENCES
-from custom_nets.studies.checks.alignment import gain_from_moving, outline_overlap
+from custom_nets.studies.checks.alignment import edge_agreement, gain_from_moving, outline_overlap
 from custom_nets.studies.checks.appearance import Appearance, Features, pair_features, shipped_appearance, sparse_box
 from custom_nets.studies.reading.scan import Scan
 from custom_nets.studies.study import Study
@@ -16,7 +16,9 @@ from custom_nets.studies.study import Study
 SMALL_BRAIN_ML, LARGE_BRAIN_ML, HEAD_ML = 700, 2100, 2600
 SAME_IMAGE_CORRELATION = 0.995
 DOUBTFUL_OUTLINE, WRONG_OUTLINE = 0.96, 0.85
-MISALIGNED_GAIN = 1.15
+MISALIGNED_GAIN, UNRELATED_EDGES = 1.15, 1.25
+LEAST_COVERAGE = 0.99
+STRONG_BIAS_FIELD = 0.65
 SURE_MARGIN, TYPICAL_DISTANCE, OUTLIER_DISTANCE = 8.0, 2.0, 3.0
 
 
@@ -31,7 +33,7 @@ def check_scan(scan: Scan, skip: bool = False) -> Scan:
     """The scan with its findings as review reasons. A sure finding raises, unless the user chose to ``skip``."""
     findings = physical_findings(scan)
     if len(scan.images) > 1 and not any(finding.sure for finding in findings):
-        findings += naming(pair_features(scan), shipped_appearance())
+        findings += naming_findings(pair_features(scan), shipped_appearance())
     return replace(scan, review_reasons=[*scan.review_reasons, *review_reasons_from(findings, scan.study, skip)])
 
 
@@ -46,7 +48,7 @@ def review_reasons_from(findings: Sequence[Finding], study: Study, skip: bool) -
 
 def physical_findings(scan: Scan) -> list[Finding]:
     """Those that need no model of what sequences look like."""
-    return [*_brain_size(scan), *_repeats(scan), *_alignment(scan)]
+    return [*_brain_size(scan), *_repeats(scan), *_coverage(scan), *_alignment(scan), *_bias_field(scan)]
 
 
 def _brain_size(scan: Scan) -> Iterator[Finding]:
@@ -67,6 +69,22 @@ def _repeats(scan: Scan) -> Iterator[Finding]:
             yield Finding(f"{first} and {second} are the same image ({files})", "find the right file", sure=True)
 
 
+def _coverage(scan: Scan) -> Iterator[Finding]:
+    for name, share in scan.coverage.items():
+        if share < LEAST_COVERAGE:
+            yield Finding(f"{name} covers only {share:.0%} of the brain", "give an image that covers it all")
+
+
+def _bias_field(scan: Scan) -> Iterator[Finding]:
+    """By the slope of each image's linear trend, in z-scores for one standard deviation of position."""
+    box = sparse_box(scan)
+    points = np.argwhere(brain := scan.brain[box])
+    positions = (points - points.mean(axis=0)) / (points.std(axis=0) + 1e-9)
+    for name, image in scan.images.items():
+        if np.linalg.norm(np.linalg.lstsq(positions, image[box][brain], rcond=None)[0]) > STRONG_BIAS_FIELD:
+            yield Finding(f"{name} is much brighter on one side of the brain", "correct its bias field, as N4 does")
+
+
 def _alignment(scan: Scan) -> Iterator[Finding]:
     fixed = scan.study.reference
     for moving in (name for name in scan.images if name != fixed):
@@ -75,9 +93,11 @@ def _alignment(scan: Scan) -> Iterator[Finding]:
             outlines = f" (their brains overlap by {overlap:.0%})" if overlap < DOUBTFUL_OUTLINE else ""
             text = f"{moving} seems not to be co-registered with {fixed}{outlines}"
             yield Finding(text, "register the sequences to each other, as --raw does", sure=overlap < WRONG_OUTLINE)
+        elif edge_agreement(scan, fixed, moving) < UNRELATED_EDGES:
+            yield Finding(f"{moving} does not show the same anatomy as {fixed}", "check that both are this patient's")
 
 
-def naming(features: Features, appearance: Appearance) -> Iterator[Finding]:
+def naming_findings(features: Features, appearance: Appearance) -> Iterator[Finding]:
     """Whether each image looks like the sequence that it is named as, and like the training data at all."""
     named, other = appearance.readings(features)
     margin, complete = named.cost - other.cost, len(named.names) == len(SEQUENCES)

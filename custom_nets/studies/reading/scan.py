@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from custom_nets.core.errors import InputError
-from custom_nets.core.morphology import bounding_box
+from custom_nets.core.morphology import bounding_box, dilate, sized_components
 from custom_nets.studies.reading.frame import Frame, regrid, reorder
 from custom_nets.studies.reading.images import Grid
 from custom_nets.studies.study import Source, Study
 
 EXTENT_LIMITS_MM = (16, 400)
+_FEW_GAPS = 0.002
 
 
 @dataclass(eq=False)
@@ -24,6 +25,7 @@ class Scan:
         foregrounds: the same for each sequence alone, and ``foreground_ml`` its volume on the whole grid.
         review_reasons: reasons, in words, to look at the result of this study.
         slice_mm: the longest voxel edge in any sequence's own file.
+        coverage: the share of the brain that each sequence shows. In the rest it is 0, as an absent sequence is.
     """
 
     study: Study
@@ -34,6 +36,7 @@ class Scan:
     foreground_ml: dict[str, float]
     review_reasons: list[str] = field(default_factory=list)
     slice_mm: float = 0.0
+    coverage: dict[str, float] = field(default_factory=dict)
 
 
 def read_scan(study: Study) -> Scan:
@@ -67,16 +70,42 @@ def _read(study: Study) -> Scan:
         raise InputError(f"the brain in {source} spans {found} mm, not {low} to {high}; check its header's spacing")
 
     foregrounds = {name: np.ascontiguousarray(frame.crop(mask)) for name, (_, mask) in volumes.items()}
+    scanned = {name: brain & ~unscanned_part(mask, brain) for name, mask in foregrounds.items()}
+    for name in (name for name, mask in foregrounds.items() if _share(mask, brain) < 0.2):
+        raise InputError(
+            f"{study.images[name]} hardly overlaps the other sequences in space; register them to each other"
+        )
     return Scan(
         study,
         frame,
-        {n: z_score(frame.crop(v), foregrounds[n], brain, study.images[n]) for n, (v, _) in volumes.items()},
+        {n: z_score(frame.crop(v), foregrounds[n], scanned[n], study.images[n]) for n, (v, _) in volumes.items()},
         brain,
         foregrounds,
         {name: np.count_nonzero(mask) * frame.voxel_mm3 / 1000 for name, (_, mask) in volumes.items()},
         [f"{path.name}: {problem}" for path, own in own_grids.items() if (problem := own.header_problem())],
         max(float(own.spacing.max()) for own in own_grids.values()),
+        {name: _share(mask, brain) for name, mask in scanned.items()},
     )
+
+
+def _share(mask: np.ndarray, brain: np.ndarray) -> float:
+    return float(np.count_nonzero(mask & brain) / np.count_nonzero(brain))
+
+
+def unscanned_part(foreground: np.ndarray, brain: np.ndarray) -> np.ndarray:
+    """Where a sequence lacks the ``brain``: in blank slices, and in thick gaps that reach the brain's surface.
+
+    Its other gaps are dark tissue that was clipped to the background, such as the ventricles in FLAIR.
+    """
+    gaps = brain & ~foreground
+    if np.count_nonzero(gaps) < _FEW_GAPS * np.count_nonzero(brain):
+        return np.zeros_like(brain)
+    parts, sizes = sized_components(~dilate(~gaps))
+    at_surface = np.bincount(parts[dilate(~np.pad(brain, 1), 2)[1:-1, 1:-1, 1:-1]], minlength=len(sizes)) > 0
+    unscanned = dilate((at_surface & (sizes > _FEW_GAPS * np.count_nonzero(brain)))[parts], 3)
+    for across in ((1, 2), (0, 2), (0, 1)):
+        unscanned |= ~foreground.any(axis=across, keepdims=True)
+    return unscanned & gaps
 
 
 def _on_grid(source: Source, files: dict[Path, tuple[np.ndarray, Grid]], grid: Grid) -> tuple[np.ndarray, np.ndarray]:
@@ -121,9 +150,7 @@ def z_score(voxels: np.ndarray, foreground: np.ndarray, brain: np.ndarray, sourc
     """float32, with mean 0 and deviation 1 in the ``brain``, and 0 outside it."""
     image, measured = np.array(voxels, np.float32, order="C"), foreground & brain
     values = image[measured]
-    if values.size < 0.2 * np.count_nonzero(brain):
-        raise InputError(f"{source} hardly overlaps the other sequences in space; register them to each other")
-    if values.min() == values.max():
+    if not values.size or values.min() == values.max():
         raise InputError(f"{source} is constant inside the brain; export it again, or leave it out by --sequences")
     # A hole in this sequence alone is most often a dark voxel that was clipped to the background.
     image[~measured] = np.quantile(values[::16], 0.001)
