@@ -10,7 +10,7 @@ from custom_nets.core.labels import REGIONS, WT, LabelScheme
 from custom_nets.core.morphology import NEAR_TUMOUR_MM, Spacing, bounding_box, neighbourhood
 from custom_nets.core.overlap import dice, sensitivity, specificity
 from custom_nets.evaluation.measures.lesions import DILATIONS, lesion_scores
-from custom_nets.evaluation.measures.surface import hd95_pooled, hd95_surface
+from custom_nets.evaluation.measures.surface import hd95_surface, score_borders
 from custom_nets.evaluation.measures.uncertainty import error_detection, qu_brats_areas
 
 
@@ -40,7 +40,7 @@ def score_case(pair: LabelledPair) -> dict[str, dict[str, Any]]:
         row: dict[str, Any] = {
             "dice": dice(prediction, truth),
             "hd95_surface_mm": distance,
-            "hd95_pooled_mm": hd95_pooled(prediction, truth, pair.spacing),
+            **score_borders(prediction, truth, pair.spacing),
             "sensitivity": sensitivity(prediction, truth),
             "specificity": specificity(prediction, truth, pair.truth.size),
             **lesion_scores(prediction, truth, pair.spacing, distance),

@@ -10,26 +10,39 @@ import numpy as np
 from tqdm import tqdm
 
 from custom_nets.core.errors import InputError, raise_all
-from custom_nets.core.labels import REGION_SUFFIXES, REGIONS, LabelScheme
+from custom_nets.core.labels import REGION_SUFFIXES, REGIONS, SCHEMES, LabelScheme, scheme_named
 from custom_nets.core.options import PathLike, user_path
 from custom_nets.evaluation.case_scores import LabelledPair, score_case
-from custom_nets.evaluation.measures.surface import MISS_MM
+from custom_nets.evaluation.measures.surface import MISS_MM, NSD_TOLERANCES_MM
 from custom_nets.evaluation.pairing import files_by_case
+from custom_nets.studies.finding.corrections import corrected_labels
 from custom_nets.studies.reading.frame import regrid, reorder
 from custom_nets.studies.reading.images import Grid, read_image
 from custom_nets.studies.reading.label_files import read_labels, schemes_of
 from custom_nets.studies.reading.scan import foreground_of
 from custom_nets.studies.study import Study
 
-_MISS = {"dice": 0.0, "sensitivity": 0.0, "lesion_dice": 0.0, "hd95_surface_mm": MISS_MM, "lesion_hd95": MISS_MM}
+_MISS = {
+    **dict.fromkeys(("dice", "sensitivity", "lesion_dice", *NSD_TOLERANCES_MM), 0.0),
+    **dict.fromkeys(("hd95_surface_mm", "lesion_hd95"), MISS_MM),
+}
 
 
 @dataclass
 class CohortScores:
-    """``rows`` has one entry for each case and region; ``failures`` says why a case has none."""
+    """
+    Attributes:
+        rows: one for each case and region; ``failures`` says why a case has none.
+        files: by case, its report if the prediction has one, or else the prediction.
+        other_images: the cases whose prediction states other input files than those beside the expert labels.
+        corrected: those whose prediction is a result of ours that someone has edited.
+    """
 
     folder: Path
     rows: list[dict[str, Any]] = field(default_factory=list)
+    files: dict[str, Path] = field(default_factory=dict)
+    other_images: list[str] = field(default_factory=list)
+    corrected: list[str] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
     unlabelled: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
@@ -54,13 +67,13 @@ def score_cohort(
     cases = [study.case for study in labelled]
     files = files_by_case(prediction_dir, flag, cases)
     masks = {} if brain_mask_dir is None else files_by_case(brain_mask_dir, "--brain_mask_dir", cases)
-    truth_schemes = schemes_of(labelled, label_scheme)
+    truth_schemes = _settle_editions(labelled, label_scheme, "--label_scheme")
     predictions = {
         study.case: _as_prediction(study, files[study.case], truth_schemes[study.case])
         for study in labelled
         if files[study.case]
     }
-    prediction_schemes = schemes_of(list(predictions.values()), prediction_scheme, scheme_flag)
+    prediction_schemes = _settle_editions(list(predictions.values()), prediction_scheme, scheme_flag)
 
     for study in tqdm(labelled, "Scoring", unit="case", leave=False, disable=None):
         if (prediction := predictions.get(study.case)) is None:
@@ -70,7 +83,12 @@ def score_cohort(
             continue
         try:
             schemes = truth_schemes[study.case], prediction_schemes[study.case]
-            scores.rows += _rows(study, prediction.label_file, *schemes, masks.get(study.case, ()))
+            file = prediction.label_file
+            summary, report = _our_summary(study.case, file), file.with_name(f"{study.case}.html")
+            scores.other_images += [study.case] * _is_from_other_images(study, summary)
+            scores.corrected += [study.case] * bool(summary and corrected_labels(file.parent, summary))
+            scores.rows += _rows(study, file, summary, *schemes, masks.get(study.case, ()))
+            scores.files[study.case] = report if report.exists() else file
         except InputError as error:
             scores.failures.append(str(study.error(error)))
     if len(scores.missing) + len(scores.failures) == len(labelled):
@@ -78,12 +96,29 @@ def score_cohort(
     return scores
 
 
+def _settle_editions(studies: Sequence[Study], named: str | None, flag: str) -> dict[str, LabelScheme | InputError]:
+    """BraTS 2023 only renumbered 4 as 3. So beside files that need that name, those of earlier years are read too."""
+    schemes = schemes_of(studies, named, flag)
+    if named and scheme_named(named) == SCHEMES["brats2023"]:
+        retried = schemes_of([study for study in studies if isinstance(schemes[study.case], InputError)], None)
+        schemes |= {case: scheme for case, scheme in retried.items() if scheme == SCHEMES["brats2021"]}
+    return schemes
+
+
 def _our_summary(case: str, prediction: Path) -> dict[str, Any]:
     try:
         summary = json.loads(prediction.with_name(f"{case}.json").read_bytes())
-        return summary if prediction.name in summary["outputs"] else {}
+        return summary if summary["outputs"][prediction.name] else {}
     except (OSError, ValueError, LookupError, TypeError):
         return {}
+
+
+def _is_from_other_images(study: Study, summary: dict[str, Any]) -> bool:
+    """Cases are paired by name alone, and two cohorts may share names."""
+    inputs = summary.get("inputs", {})
+    shared = {name: source for name, source in study.images.items() if name in inputs}
+    contents = replace(study, images=shared, problem=None).contents()
+    return any(inputs[name]["sha256"] != content for name, content in contents.items())
 
 
 def _as_prediction(study: Study, files: tuple[Path, ...], truth_scheme: LabelScheme | InputError) -> Study:
@@ -96,6 +131,7 @@ def _as_prediction(study: Study, files: tuple[Path, ...], truth_scheme: LabelSch
 def _rows(
     study: Study,
     file: Path,
+    summary: dict[str, Any],
     truth_scheme: LabelScheme | InputError,
     prediction_scheme: LabelScheme | InputError,
     masks: tuple[Path, ...],
@@ -111,7 +147,12 @@ def _rows(
     maps = {region: _uncertainty(path, grid) for region, path in paths.items() if path.exists()}
     prediction, brain = _on_truth_grid(*read_labels(file), file, grid), _brain(study, masks, grid) if maps else None
     pair = LabelledPair(prediction, prediction_scheme, truth, truth_scheme, tuple(grid.spacing.tolist()), maps, brain)
-    stated = _our_summary(study.case, file).get("regions", {})
+    stated = summary.get("regions", {})
+    about_case = {
+        "marked": int(summary["review"]) if "review" in summary else None,
+        "label_scheme": truth_scheme.name,
+        "prediction_scheme": prediction_scheme.name,
+    }
     rows = []
     for region, row in score_case(pair).items():
         claims = stated.get(region, {"volume_ml": row["volume_ml"]})
@@ -120,8 +161,7 @@ def _rows(
             region in truth_scheme.regions and region in prediction_scheme.regions and claims["volume_ml"] is not None
         )
         scores = {**row, **_claims(claims, row["true_volume_ml"])} if known else {}
-        schemes = {"label_scheme": truth_scheme.name, "prediction_scheme": prediction_scheme.name}
-        rows.append({"case": study.case, "region": region, **scores, **schemes})
+        rows.append({"case": study.case, "region": region, **scores, **about_case})
     return rows
 
 

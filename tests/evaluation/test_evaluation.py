@@ -1,4 +1,6 @@
 import json
+import logging
+import shutil
 
 import numpy as np
 import pytest
@@ -9,9 +11,10 @@ from scipy import ndimage
 import custom_nets
 from custom_nets import InputError
 from custom_nets.core.morphology import dilate, neighbourhood
-from custom_nets.evaluation.measures.surface import hd95_pooled, hd95_surface
+from custom_nets.evaluation.measures.surface import hd95_surface, score_borders
 from custom_nets.evaluation.measures.uncertainty import error_detection
-from tests.support import AFFINE, REAL, needs_real_data, read_csv, save
+from custom_nets.evaluation.summary import MEASURES
+from tests.support import AFFINE, REAL, needs_real_data, read_csv, save, small_head, write_study
 
 
 @needs_real_data
@@ -81,9 +84,75 @@ def test_our_own_output_is_scored_in_the_scheme_that_it_states(cohort, segment, 
     assert 0 < means["qu_ftn_auc"]["mean"]["value"] < 0.2
 
 
+def test_the_comparison_with_a_baseline_is_printed(tmp_path, caplog):
+    for folder, start in (("truth", 4), ("ours", 6), ("theirs", 9)):
+        save(tmp_path / folder / "a.nii.gz", cube(start))
+    with caplog.at_level(logging.INFO):
+        custom_nets.evaluate(tmp_path / "truth", tmp_path / "ours", tmp_path / "s", baseline_dir=tmp_path / "theirs")
+    assert "Dice WT +0.300 (+0.300 to +0.300)" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "scheme"), [("BraTS2021_00001", "BraTS-GLI-00002-000", None), ("old", "new", "brats2023")]
+)
+def test_label_editions_may_be_mixed(tmp_path, old, new, scheme):
+    for case, labels in ((old, cube()), (new, cube().clip(max=3))):
+        save(tmp_path / f"truth/{case}.nii.gz", labels)
+        save(tmp_path / f"theirs/{case}.nii.gz", cube())
+    summary = custom_nets.evaluate(tmp_path / "truth", tmp_path / "theirs", tmp_path / "s", label_scheme=scheme)
+    assert (summary["cases"], summary["label_schemes"]) == (2, ["brats2021", "brats2023"])
+    assert summary["means"]["dice"]["mean"]["value"] == 1
+    with pytest.raises(InputError, match="correct --label_scheme"):
+        custom_nets.evaluate(tmp_path / "truth", tmp_path / "theirs", tmp_path / "s", label_scheme="decathlon")
+
+
+def test_a_mask_of_the_whole_tumour_scores_no_other_region(tmp_path):
+    for case in ("moved", "missing"):
+        save(tmp_path / f"truth/{case}.nii.gz", cube().clip(max=1))
+    save(tmp_path / "theirs/moved.nii.gz", cube(start=6))
+    summary = custom_nets.evaluate(tmp_path / "truth", tmp_path / "theirs", tmp_path / "s", label_scheme="whole_tumour")
+    rows = read_csv(tmp_path / "s/scores.csv")
+    assert [row["dice"] for row in rows] == ["0.0", "", "", "0.8", "", ""]
+    assert not any(row[column] for row in rows if row["region"] != "WT" for column in (*MEASURES, "true_volume_ml"))
+    assert [mean and mean["value"] for mean in summary["means"]["dice"].values()] == [0.4, None, None, 0.4]
+    assert summary["failed_cases"] == ["missing"]
+
+
+@pytest.fixture(scope="module")
+def without_t1c(tmp_path_factory):
+    """A folder with the study in cases/ and its result in out/."""
+    folder = tmp_path_factory.mktemp("without_t1c")
+    custom_nets.segment(write_study(folder / "cases/head"), folder / "out", sequences="T1,T2,FLAIR")
+    return folder
+
+
+def test_a_prediction_without_t1c_scores_no_enhancing_tumour(without_t1c, tmp_path):
+    summary = custom_nets.evaluate(without_t1c / "cases", without_t1c / "out", tmp_path, label_scheme="brats2023")
+    whole, core, enhancing = read_csv(tmp_path / "scores.csv")
+    assert whole["dice"] and core["dice"] and not any(enhancing[column] for column in MEASURES)
+    assert summary["means"]["dice"]["ET"] is None
+    assert summary["other_images"] == summary["corrected"] == []
+
+
+def test_an_edited_result_is_named(without_t1c, tmp_path):
+    out = shutil.copytree(without_t1c / "out", tmp_path / "out")
+    save(out / "head/head.nii.gz", small_head()["seg"])
+    summary = custom_nets.evaluate(without_t1c / "cases", out, tmp_path / "s", label_scheme="brats2023")
+    assert summary["corrected"] == ["head"]
+
+
+def test_a_prediction_made_from_other_images_is_named(without_t1c, tmp_path, caplog):
+    cases = write_study(tmp_path / "cases/head", FLAIR=small_head(1)["FLAIR"])
+    with caplog.at_level(logging.INFO):
+        summary = custom_nets.evaluate(cases, without_t1c / "out", tmp_path / "s", label_scheme="brats2023")
+    assert summary["other_images"] == ["head"]
+    assert "other image files than those beside the labels: head" in caplog.text
+    assert "other image files" in (tmp_path / "s/scores.html").read_text(encoding="utf-8")
+
+
 def test_distances_are_in_millimetres():
     one, other = cube() > 0, cube(start=6) > 0
-    assert (hd95_surface(one, other, (3, 1, 1)), hd95_pooled(one, other, (3, 1, 1))) == (6, 6)
+    assert hd95_surface(one, other, (3, 1, 1)) == score_borders(one, other, (3, 1, 1))["hd95_pooled_mm"] == 6
 
 
 def test_error_detection():

@@ -1,4 +1,4 @@
-"""The two 95th-percentile Hausdorff distances that BraTS has used, in millimetres."""
+"""The 95th-percentile Hausdorff distances and the surface Dice that BraTS has used. Distances are in millimetres."""
 
 import functools
 import itertools
@@ -10,6 +10,9 @@ from scipy.spatial import KDTree
 from custom_nets.core.morphology import Spacing, bounding_box
 
 MISS_MM = 374.0
+NSD_TOLERANCES_MM = {"nsd_05mm": 0.5, "nsd_1mm": 1.0}
+# Headers hold spacings as float32, so a step of 1 mm may be stored as a little more.
+_ROUNDING_MM = 1e-4
 
 
 def hd95_surface(prediction: np.ndarray, truth: np.ndarray, spacing: Spacing) -> float:
@@ -30,13 +33,24 @@ def hd95_surface(prediction: np.ndarray, truth: np.ndarray, spacing: Spacing) ->
     return float(max(percentiles))
 
 
-def hd95_pooled(prediction: np.ndarray, truth: np.ndarray, spacing: Spacing) -> float | None:
-    """BraTS up to 2021, as in MedPy: one percentile over both directions' border voxels. Needs two masks."""
+def score_borders(prediction: np.ndarray, truth: np.ndarray, spacing: Spacing) -> dict[str, float | None]:
+    """The measures over the distances from each mask's border voxels to the other's.
+
+    The pooled HD95 (BraTS up to 2021 and 2026, as in MedPy) is one percentile over both directions, and needs two
+    masks. The normalised surface Dice (BraTS 2026) is the mean of each direction's share within a tolerance.
+    """
     if not (prediction.any() and truth.any()):
-        return None
+        return {"hd95_pooled_mm": None, **dict.fromkeys(NSD_TOLERANCES_MM, float(prediction.any() == truth.any()))}
     box = bounding_box(prediction | truth)
     one, other = _border_voxels(prediction[box]), _border_voxels(truth[box])
-    return float(np.percentile(np.hstack([_distances(one, other, spacing), _distances(other, one, spacing)]), 95))
+    directions = _distances(one, other, spacing), _distances(other, one, spacing)
+    return {
+        "hd95_pooled_mm": float(np.percentile(np.hstack(directions), 95)),
+        **{
+            column: float(np.mean([np.mean(distances <= tolerance + _ROUNDING_MM) for distances in directions]))
+            for column, tolerance in NSD_TOLERANCES_MM.items()
+        },
+    }
 
 
 def _distances(points: np.ndarray, targets: np.ndarray, spacing: Spacing) -> np.ndarray:
