@@ -16,17 +16,20 @@ from monai.data import CacheDataset, DataLoader
 from monai.engines import SupervisedTrainer
 from monai.losses import DiceFocalLoss
 
+from custom_nets.core.memory import keep_freed_memory
 from custom_nets.files import CONFIGS
 from custom_nets.studies.finding.discovery import find_studies
 
-STEPS, WARM_UP_STEPS, PATCHES = 45, 5, 4
+STEPS, WARM_UP_STEPS, PATCHES = 46, 5, 4
 BOTH = ("image", "label")
 
 
 def training_config(cases: str, folder: str) -> ConfigParser:
+    """One member for each core."""
     parser = ConfigParser(ConfigParser.load_config_file(CONFIGS / "train.json"))
-    parser.update({"dataset_dir": Path(cases), "output_dir": Path(folder), "members": ["%member_3d"], "folds": 0})
-    parser.update({"epochs": 1, "steps_per_epoch": STEPS, "batch_size": PATCHES, "frozen_share": 0})
+    parser.update({"dataset_dir": Path(cases), "output_dir": Path(folder), "folds": 0, "frozen_share": 0})
+    parser.update({"members": ["%member_3d"] * torch.get_num_threads(), "epochs": 1})
+    parser.update({"steps_per_epoch": -(-STEPS // torch.get_num_threads()), "batch_size": PATCHES})
     return parser
 
 
@@ -64,26 +67,21 @@ def stock_trainer(cases: str, network: torch.nn.Module) -> SupervisedTrainer:
     return SupervisedTrainer("cpu", 1, loader, network, torch.optim.AdamW(network.parameters()), loss, decollate=False)
 
 
-def measured(name: str, trainer: Engine) -> float:
-    times: dict[Events, list[float]] = {Events.GET_BATCH_STARTED: [], Events.GET_BATCH_COMPLETED: []}
-    for event, stamps in times.items():
-        trainer.add_event_handler(event, lambda _, stamps=stamps: stamps.append(time.perf_counter()))
+def measure(name: str, trainer: Engine) -> float:
+    stamps: list[float] = []
+    trainer.add_event_handler(Events.ITERATION_COMPLETED, lambda: stamps.append(time.perf_counter()))
     trainer.run()
-    asked, served = (stamps[WARM_UP_STEPS:STEPS] for stamps in times.values())
-    seconds = asked[-1] - asked[0]
-    rate, waiting = (len(asked) - 1) * PATCHES / seconds, (sum(served[:-1]) - sum(asked[:-1])) / seconds
-    print(f"{name}: {rate:.1f} patches/s, {waiting:.1%} of the time waiting for data")
+    rate = (len(stamps) - 1 - WARM_UP_STEPS) * PATCHES / (stamps[-1] - stamps[WARM_UP_STEPS])
+    print(f"{name}: {rate:.1f} patches/s")
     return rate
 
 
 def main(cases: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        # First, because our config's initialisation changes how the process allocates memory.
         network = training_config(cases, folder).get_parsed_content("member_3d#network")
-        stock = measured("stock", stock_trainer(cases, network))
-        part = training_config(cases, folder).get_parsed_content
-        part("initialize")
-        print(f"{measured('ours', part('train#trainer')) / stock:.1f}x")
+        stock = measure("stock", stock_trainer(cases, network))
+        keep_freed_memory()  # As our commands do.
+        print(f"{measure('ours', training_config(cases, folder).get_parsed_content('train#trainer')) / stock:.1f}x")
 
 
 if __name__ == "__main__":
