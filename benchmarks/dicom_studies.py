@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 from nibabel.affines import apply_affine, from_matvec
-from pydicom import Dataset
-from pydicom.uid import ExplicitVRLittleEndian, MRImageStorage, generate_uid
+from pydicom import Dataset, dcmread
+from pydicom.uid import EnhancedMRImageStorage, ExplicitVRLittleEndian, MRImageStorage, generate_uid
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
@@ -98,3 +98,40 @@ def write_series(folder: Path, voxels: np.ndarray, affine: np.ndarray, tags: Map
         paths.append(folder / uuid.uuid4().hex[:12])
         dataset.save_as(paths[-1], enforce_file_format=True)
     return paths
+
+
+def merge_as_enhanced(*stacks: list[Path], **tags: Any) -> Path:
+    """Replaces classic files by one enhanced image that keeps all geometry in each frame, as Philips and Siemens do."""
+
+    def group(**members: Any) -> list[Dataset]:
+        dataset = Dataset()
+        dataset.update({name: value for name, value in members.items() if value is not None})
+        return [dataset]
+
+    frames = [(str(number), dcmread(path)) for number, paths in enumerate(stacks, start=1) for path in paths]
+    merged = dcmread(stacks[0][0])
+    merged.PerFrameFunctionalGroupsSequence = [
+        group(
+            FrameContentSequence=group(StackID=stack),
+            PlanePositionSequence=group(ImagePositionPatient=each.ImagePositionPatient),
+            PlaneOrientationSequence=group(ImageOrientationPatient=each.ImageOrientationPatient),
+            PixelMeasuresSequence=group(PixelSpacing=each.PixelSpacing, SliceThickness=each.SliceThickness),
+            MREchoSequence=group(EffectiveEchoTime=float(each.EchoTime)),
+        )[0]
+        for stack, each in frames
+    ]
+    merged.SharedFunctionalGroupsSequence = group(
+        MRTimingAndRelatedParametersSequence=group(RepetitionTime=merged.RepetitionTime),
+        MRModifierSequence=group(InversionTimes=float(merged.InversionTime) if "InversionTime" in merged else None),
+    )
+    geometry = ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "SliceThickness")
+    for keyword in (*geometry, "EchoTime", "RepetitionTime", "InversionTime", "ScanningSequence"):
+        merged.pop(keyword, None)
+    merged.update(tags)
+    merged.SOPClassUID = merged.file_meta.MediaStorageSOPClassUID = EnhancedMRImageStorage
+    pixels = np.stack([each.pixel_array for _, each in frames])
+    merged.set_pixel_data(pixels, "MONOCHROME2", 12, generate_instance_uid=False)
+    for path in (path for paths in stacks for path in paths):
+        path.unlink()
+    merged.save_as(stacks[0][0], enforce_file_format=True)
+    return stacks[0][0]

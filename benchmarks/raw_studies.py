@@ -2,7 +2,7 @@
 
 python -m benchmarks.raw_studies CASES FOLDER [--skull]    writes the studies and their results to FOLDER
 
-The same thick slices, left in register and without a skull, go through the plain pipeline for comparison.
+The same thick slices, co-registered and without a skull, go through the plain pipeline for comparison.
 """
 
 import argparse
@@ -51,7 +51,7 @@ class Scores:
 
     errors: list[float]
     raw: list[float]
-    in_register: list[float]
+    co_registered: list[float]
     estimated: list[float]
     covered: list[bool]
     review_reasons: list[str]
@@ -68,14 +68,14 @@ def scores(folder: Path) -> Scores:
         for name, each in result["raw"]["sequences"].items()
         if name != "T1c"
     ]
-    raw, in_register = (
+    raw, co_registered = (
         list(map(dice, SCHEMES[DEFAULT_SCHEME].to_regions(read_image(path)[0][0]), truth["regions"]))
         for path in (folder / "out" / case / f"{case}.nii.gz" for case in ("raw", "still"))
     )
     figures, volumes = result["regions"].values(), truth["regions"].sum(axis=(1, 2, 3)) * np.prod(SPACING) / 1000
-    low, high = np.transpose([each["volume_interval_ml"] for each in figures])
-    estimated, covered = [each["estimated_dice"] for each in figures], (low <= volumes) & (volumes <= high)
-    return Scores(errors, raw, in_register, estimated, covered.tolist(), result["review_reasons"], seconds)
+    low, high = np.transpose([each["volume_interval_ml"] or (np.nan, np.nan) for each in figures])
+    estimated, covered = [each["estimated_dice"] or np.nan for each in figures], (low <= volumes) & (volumes <= high)
+    return Scores(errors, raw, co_registered, estimated, covered.tolist(), result["review_reasons"], seconds)
 
 
 def main(cases: str, folder: Path, skull: bool) -> None:
@@ -88,7 +88,7 @@ def main(cases: str, folder: Path, skull: bool) -> None:
             table[name].append(value)
     for name in ("errors", "seconds"):
         print(f"{name}: median {np.median(table[name]):.2f}, largest {np.max(table[name]):.2f}")
-    for name in ("raw", "in_register", "estimated", "covered"):
+    for name in ("raw", "co_registered", "estimated", "covered"):
         print(f"{name}: {np.mean(table[name], axis=0).round(3)}, mean {np.mean(table[name]):.3f}")
 
 

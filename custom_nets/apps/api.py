@@ -39,11 +39,17 @@ def segment(
     return run_config("inference", ["inference", *overlays], **paths, **options)
 
 
-def train(cases: PathLike, output_dir: PathLike, *, overlays: Sequence[PathLike] = (), **options: Any) -> Path:
+def train(
+    cases: PathLike, output_dir: PathLike, *, raw: bool = False, overlays: Sequence[PathLike] = (), **options: Any
+) -> Path:
     """Train an ensemble on labelled ``cases``, or resume doing so, and return its weights file."""
+    if raw and options.get("calibration_share"):
+        raise InputError("--calibration_share is for prepared studies; run gliomaseg calibrate --raw afterwards")
     if options.get("members") and (options.get("finetune") or options.get("weights")):
         raise InputError("fine-tuning keeps the members that the weights have; leave out --members")
-    run_config("training", ["train", *overlays], dataset_dir=cases, output_dir=output_dir, **options)
+    run_config(
+        "training", ["train", *["raw_train"] * raw, *overlays], dataset_dir=cases, output_dir=output_dir, **options
+    )
     return Path(output_dir) / "model.pt"
 
 
@@ -58,6 +64,7 @@ def calibrate(
     output_file: PathLike,
     *,
     weights: Weights = None,
+    raw: bool = False,
     overlays: Sequence[PathLike] = (),
     **options: Any,
 ) -> dict[str, Any]:
@@ -66,7 +73,7 @@ def calibrate(
     Returns the leave-one-out figures.
     """
     paths = {"dataset_dir": cases, "output_file": output_file, "weights": weights}
-    return run_config("calibration", ["inference", *overlays, "calibrate"], **paths, **options)
+    return run_config("calibration", ["inference", *["raw"] * raw, *overlays, "calibrate"], **paths, **options)
 
 
 def config_file(name: PathLike) -> Path:

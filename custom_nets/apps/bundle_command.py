@@ -1,6 +1,8 @@
 """What ``python -m monai.bundle`` needs to behave like the console command."""
 
+import logging
 import sys
+import warnings
 from collections.abc import Sequence
 from types import TracebackType
 
@@ -10,11 +12,19 @@ from custom_nets.core.memory import keep_freed_memory
 _BUNDLE_FLAGS = ("run_id", "init_id", "final_id", "meta_file", "config_file", "logging_file", "tracking", "args_file")
 
 
+def tune_process() -> None:
+    """Settings of the whole process, which only a command may change."""
+    keep_freed_memory()
+    # Real archives break the standard in harmless ways, and these libraries remark on each file.
+    warnings.filterwarnings("ignore", module="pydicom|highdicom")
+    logging.getLogger("pydicom").propagate = logging.getLogger("highdicom").propagate = False
+
+
 def prepare_bundle_command() -> None:
     """Under ``python -m monai.bundle``: report bad input in one line, and refuse flags that it would ignore."""
     if getattr(getattr(sys.modules["__main__"], "__spec__", None), "name", None) != "monai.bundle.__main__":
         return
-    keep_freed_memory()
+    tune_process()
     sys.excepthook = _report
     _check_flags(sys.argv[1:])
 

@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from custom_nets.apps import api, commands
+from custom_nets.apps.bundle_command import tune_process
 from custom_nets.apps.monai_label import commands as label_commands
 from custom_nets.core.errors import explain
-from custom_nets.core.memory import keep_freed_memory
 from custom_nets.core.version import __version__
 from custom_nets.files import CONFIGS
 
@@ -47,11 +47,11 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "prediction_scheme": {"metavar": "NAME", "help": "that of the predictions, if not the expert labels'"},
     "baseline_scheme": {"metavar": "NAME", "help": "the same for the baseline"},
     "skip_checks": _switch("overrule the plausibility checks; the JSON records it"),
-    "raw": _switch("from the scanner: a DICOM folder or zip, or files with the skull and not co-registered"),
+    "raw": _switch("from the scanner: DICOM folders or zips, or files with the skull and not co-registered"),
     "series": {"metavar": "LIST", "help": "with --raw, series by their numbers, as in T1c=7,FLAIR=3"},
     "brain_mask": {"metavar": "FILE", "help": "with --raw, your own brain mask, in the space of T1c"},
     "also_on": {"metavar": "LIST", "help": "with --raw, write the results on these sequences' grids too"},
-    "case": {"metavar": "NAME", "help": "with --raw, the name of the study's results"},
+    "case": {"metavar": "NAME", "help": "with --raw, a name for the only study, or the one to take from a tree"},
     "weights": {"nargs": "+", "metavar": "RUN", "help": "run folders or weights files, not the shipped ones"},
     "tta": {"choices": ("none", "flips", "monte_carlo"), "help": "test-time augmentation (default: none)"},
     "tta_draws": {"type": int, "metavar": "N", "help": "of monte_carlo (default: 20)"},
@@ -59,6 +59,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "uncertainty": {"metavar": "LIST", "help": "of ensemble_entropy, vote_entropy and mutual_information"},
     "probabilities": _switch("also write each region's probability"),
     "uncertain_regions": _switch("also write uncertain-positive and uncertain-negative regions"),
+    "prepared": _switch("also write the co-registered, skull-stripped sequences and the brain mask"),
     "report": _switch("write a page for each study (default: yes)"),
     "members": {"nargs": "+", "type": _member, "metavar": "KIND", "help": "each 3d or 2.5d"},
     "finetune": _switch("start from the shipped weights"),
@@ -69,27 +70,28 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "learning_rate": {"type": float, "metavar": "RATE"},
     "folds": {"type": int, "metavar": "N", "help": "each member leaves one out; 0 for none"},
     "first_fold": {"type": int, "metavar": "N", "help": "the one that the first member leaves out"},
+    "calibration_share": {"type": float, "metavar": "SHARE", "help": "of the patients, set aside to calibrate on"},
     "seed": {"type": int, "metavar": "N"},
     "workers": {"type": int, "metavar": "N", "help": "processes that cut patches"},
     "device": {"metavar": "NAME", "help": "cpu or cuda:N (default: a GPU if there is one)"},
     "config": {"dest": "overlays", "action": "append", "metavar": "NAME", "help": "an overlay, by name or file"},
     "set": {"action": "append", "type": _setting, "metavar": "KEY=JSON", "help": "any other key of the config"},
 }
-_INPUT = "sequences channel_order skip_checks"
+_INPUT = "sequences channel_order skip_checks raw"
 _LABELLING = "channel_order label_scheme"
 _COMMANDS: dict[str, tuple[Callable, str, str]] = {
     "segment": (
         api.segment,
         "segment studies, with uncertainty maps and a report",
-        f"output_dir {' '.join(commands.FILES)} {_INPUT} raw {' '.join(api.RAW_OPTIONS)} weights tta tta_draws seed "
-        "crf uncertainty probabilities uncertain_regions report label_scheme device config set",
+        f"output_dir {' '.join(commands.FILES)} {_INPUT} {' '.join(api.RAW_OPTIONS)} weights tta tta_draws seed "
+        "crf uncertainty probabilities uncertain_regions prepared report label_scheme device config set",
     ),
-    "check": (commands.check, "check studies without segmenting them", "sequences channel_order"),
+    "check": (commands.check, "check studies without segmenting them", "sequences channel_order raw series case"),
     "train": (
         api.train,
         "train an ensemble on labelled studies, or resume",
         f"output_dir {_INPUT} label_scheme finetune weights members epochs steps_per_epoch batch_size patch_size "
-        "learning_rate folds first_fold seed workers device config set",
+        "learning_rate folds first_fold calibration_share seed workers device config set",
     ),
     "evaluate": (
         api.evaluate,
@@ -161,7 +163,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         options["cases"] = options.pop("dataset_dir")
     options |= {key: api.NULL if value is None else value for key, value in options.pop("set", [])}
     logging.config.fileConfig(CONFIGS / "logging.conf", disable_existing_loggers=False)
-    keep_freed_memory()
+    tune_process()
     try:
         options.pop("run")(**options)
     except Exception as error:

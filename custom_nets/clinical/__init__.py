@@ -1,7 +1,7 @@
 """Raw studies: DICOM in and out, registration and brain extraction. It needs the extra ``[clinical]``."""
 
 from custom_nets.clinical.discovery import find_raw_studies
-from custom_nets.clinical.handlers import OtherGridsHandler, SegHandler, other_grids
+from custom_nets.clinical.handlers import OtherGridsHandler, RawPreparedHandler, SegHandler, other_grids
 from custom_nets.clinical.preparation.transforms import (
     CheckCoveraged,
     ConfirmBraind,
@@ -10,6 +10,7 @@ from custom_nets.clinical.preparation.transforms import (
     RawToScand,
     ReadRawScand,
     RegisterSequencesd,
+    RestoreLesiond,
 )
 from custom_nets.clinical.report import RawReportHandler
 
@@ -18,11 +19,13 @@ __all__ = [
     "ConfirmBraind",
     "FindBraind",
     "OtherGridsHandler",
+    "RawPreparedHandler",
     "RawReportHandler",
     "RawToModelGridd",
     "RawToScand",
     "ReadRawScand",
     "RegisterSequencesd",
+    "RestoreLesiond",
     "SegHandler",
     "find_raw_studies",
     "other_grids",

@@ -1,105 +1,71 @@
-"""From what a user points at to raw studies: DICOM in a folder or zip, a CSV list of those, or image files."""
+"""From what a user points at to raw studies: a tree or zip of DICOM and image files, or a CSV list of those."""
 
-import hashlib
 import logging
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import cast
 
 from custom_nets.clinical.dicom.choice import choose, parse_series_option
-from custom_nets.clinical.dicom.series import Series, find_series
-from custom_nets.clinical.dicom.volumes import Volume, read_volume
+from custom_nets.clinical.dicom.series import Series
+from custom_nets.clinical.dicom.survey import Survey, common_place, position, sort_into_examinations, survey_tree
+from custom_nets.clinical.study import RawStudy, identify
 from custom_nets.core.errors import InputError
 from custom_nets.core.options import PathLike, user_path
-from custom_nets.core.sequences import wanted_sequences
-from custom_nets.studies.finding.case_list import Row, folder_name, read_rows
-from custom_nets.studies.finding.discovery import NoStudies, find_studies, refuse_shared_names
+from custom_nets.core.sequences import takes_available, wanted_sequences
+from custom_nets.studies.finding.case_list import Row, folder_name, listed_study, read_rows
+from custom_nets.studies.finding.discovery import (
+    as_failures,
+    find_studies,
+    parse_channel_order,
+    refuse_shared_names,
+    restrict_sequences,
+    studies_among,
+)
 from custom_nets.studies.finding.names import IMAGE_SUFFIX
-from custom_nets.studies.study import Source, Study
+from custom_nets.studies.study import Study
 
 logger = logging.getLogger("custom_nets.results")
-
-
-@dataclass(frozen=True)
-class RawStudy(Study):
-    """
-    Attributes:
-        brain_mask: the user's own, in the space of T1c.
-        contrast_unknown: the tags do not tell whether T1 and T1c are the right way round.
-        review_reasons: about the choice of series.
-    """
-
-    brain_mask: Path | None = None
-    contrast_unknown: bool = False
-    review_reasons: tuple[str, ...] = ()
-
-    def inputs(self) -> dict[str, dict[str, str]]:
-        series = {name: each for name, each in self.images.items() if isinstance(each, Series)}
-        files = {name: each for name, each in self.images.items() if name not in series}
-        inputs = Study.inputs(replace(self, images=files))
-        inputs |= {name: {"file": str(each), "sha256": each.digest()} for name, each in series.items()}
-        if self.brain_mask:
-            mask = f"the brain mask for {inputs[self.reference]['file']}"
-            with self._mask_unnamed():
-                inputs["brain_mask"] = {"file": mask, "sha256": self.digest(self.brain_mask)}
-        if self.contrast_unknown:
-            inputs["first of T1 and T1c"], inputs["second of T1 and T1c"] = inputs.pop("T1"), inputs.pop("T1c")
-        return inputs
-
-    def read_brain_mask(self) -> Volume:
-        with self._mask_unnamed():
-            return read_volume(Source(cast(Path, self.brain_mask)))
-
-    @contextmanager
-    def _mask_unnamed(self) -> Iterator[None]:
-        """Its path may hold the patient's name."""
-        try:
-            yield
-        except InputError as error:
-            path = cast(Path, self.brain_mask)
-            raise InputError(
-                str(error).replace(str(path), "the brain mask").replace(path.name, "the brain mask")
-            ) from None
+Names = str | Iterable[str] | None
 
 
 def find_raw_studies(
     dataset_dir: PathLike | None,
-    sequences: str | Iterable[str] | None = None,
-    channel_order: str | Iterable[str] | None = None,
+    sequences: Names = None,
+    channel_order: Names = None,
     files: Mapping[str, PathLike | None] | None = None,
     series: str | None = None,
     brain_mask: PathLike | None = None,
     case: str | None = None,
 ) -> list[RawStudy]:
-    """As :func:`find_studies`, and DICOM too.
+    """As :func:`find_studies`, and DICOM too. The choice of series is logged.
 
     Args:
         series: names some sequences' series, as in ``"T1c=7,FLAIR=3"``.
-        case: the study's name. A DICOM study's is otherwise a digest: its folder's name may be the patient's.
+        case: the name to give the only study, or the name of the one to take from a tree of several.
     """
-    wanted, root = wanted_sequences(sequences), None if dataset_dir is None else user_path(dataset_dir, "--dataset_dir")
-    if root and root.suffix.lower() in (".csv", ".tsv", ".txt") and root.is_file():
-        rows = read_rows(root)
-        studies = [_listed(row, wanted) for row in rows if "dicom" in row.cells]
-        refuse_shared_names(studies, root)
-        masks = {row.case: row.file("brain_mask") for row in rows}
-    else:
-        found = find_series(root) if root and not any((files or {}).values()) else []
-        studies, masks = [_from_series(found, wanted, series)] if found else [], {}
-        if not found and root and root.is_file() and not IMAGE_SUFFIX.search(root.name):
-            raise InputError("that file holds no MR series in DICOM; give a folder or a zip, and unpack other archives")
-    if not studies:
-        try:
-            plain = find_studies(dataset_dir, sequences, channel_order, files)
-        except NoStudies:
-            raise InputError("found neither MR images in DICOM nor files named <case>_t1, _t1c, _t2, _flair") from None
-        studies = [RawStudy(**vars(study), brain_mask=masks.get(study.case)) for study in plain]
+    root = None if dataset_dir is None else user_path(dataset_dir, "--dataset_dir")
+    if root is None or any((files or {}).values()) or (root.is_file() and IMAGE_SUFFIX.search(root.name)):
+        studies = [RawStudy(**vars(study)) for study in find_studies(root, sequences, channel_order, files)]
+    elif root.suffix.lower() in (".csv", ".tsv", ".txt") and root.is_file():
         if series is not None:
-            raise InputError("--series is for one DICOM study; name image files by --t1, --t1c, --t2 and --flair")
-    elif masks and series is not None:
-        raise InputError("--series is for one DICOM study; in a list, add a column of that name")
+            raise InputError("--series is for one DICOM study; in a list, add a column of that name")
+        studies = [_listed(row, sequences, channel_order) for row in read_rows(root)]
+        refuse_shared_names(studies, root)
+    else:
+        survey = survey_tree(root)
+        examinations = _name_examinations(survey.series)
+        if case in examinations:
+            studies = [replace(_choose(examinations[case], sequences, series), case=case)]
+        elif examinations and (series is not None or (len(examinations) == 1 and (case or brain_mask))):
+            studies = [_only_examination(survey, sequences, series)]
+        else:
+            studies = _all_studies(survey, examinations, root, sequences, channel_order)
+    if not studies:
+        raise InputError("found neither MR images in DICOM nor files named <case>_t1, _t1c, _t2, _flair")
+    studies = [study for study in studies if study.case == case] or studies
+    if series is not None and not any(isinstance(source, Series) for source in studies[0].images.values()):
+        raise InputError("--series is for one DICOM study; name image files by --t1, --t1c, --t2 and --flair")
     if (brain_mask is not None or case is not None) and len(studies) > 1:
         raise InputError("--brain_mask and --case are for one study; for several, give a CSV list with such columns")
     if brain_mask is not None:
@@ -107,31 +73,80 @@ def find_raw_studies(
     if case is not None:
         studies = [replace(studies[0], case=folder_name(case, "--case"))]
     for study in studies:
-        _announce(study)
+        for line in study.describe_choice():
+            logger.info("%s: %s", study.case, line)
     return studies
 
 
-def _from_series(found: list[Series], wanted: tuple[str, ...], labels: str | None) -> RawStudy:
-    choice = choose(found, wanted, parse_series_option(labels))
-    first = next(iter(choice.series.values())).first
-    examination = first.text("StudyInstanceUID") or first.text("SeriesInstanceUID")
-    case = f"study-{hashlib.sha256(examination.encode()).hexdigest()[:10]}"
-    return RawStudy(case, choice.series, contrast_unknown=choice.contrast_unknown, review_reasons=choice.review_reasons)
+def _name_examinations(found: Iterable[Series]) -> dict[str, list[Series]]:
+    """An anonymiser may give several the same study UID; their patients and dates then tell them apart."""
+    named = [(identify(examination[0]).case, examination) for examination in sort_into_examinations(found)]
+    counts = Counter(case for case, _ in named)
+    return {identify(each[0], shared_uid=counts[case] > 1).case: each for case, each in named}
 
 
-def _listed(row: Row, wanted: tuple[str, ...]) -> RawStudy:
+def _choose(found: Sequence[Series], sequences: Names, labels: str | None) -> RawStudy:
+    choice = choose(found, wanted_sequences(sequences), parse_series_option(labels), takes_available(sequences))
+    return replace(
+        identify(next(iter(choice.series.values()))),
+        images=choice.series,
+        contrast_unknown=choice.contrast_unknown,
+        t1_optional=takes_available(sequences),
+        review_reasons=choice.review_reasons,
+        alternatives=choice.alternatives,
+    )
+
+
+def _only_examination(survey: Survey, sequences: Names, labels: str | None) -> RawStudy:
+    if problem := next(iter(survey.unreadable.values()), None):
+        raise InputError(problem)
+    if not survey.series:
+        raise InputError("its column dicom names no folder or zip with MR images")
+    return _choose(survey.series, sequences, labels)
+
+
+def _all_studies(
+    survey: Survey, examinations: Mapping[str, list[Series]], root: Path, sequences: Names, channel_order: Names
+) -> list[RawStudy]:
+    """Every examination, every study of image files, and a failure for each place that holds neither."""
+    wanted, places = wanted_sequences(sequences), {case: common_place(each) for case, each in examinations.items()}
+    studies: list[RawStudy] = []
+    for case, examination in examinations.items():
+        try:
+            studies.append(replace(_choose(examination, sequences, None), case=case))
+        except InputError as error:
+            where = f" (entry {'/'.join(position(places[case], root)) or 'at the top'}; --case {case} selects it)"
+            problem = str(error) + where * (len(examinations) > 1)
+            studies.append(replace(identify(examination[0]), case=case, problem=problem))
+    beside = [(place, Study(case)) for case, place in places.items()]
+    plain, unused = studies_among(survey.images, root, parse_channel_order(channel_order), other_studies=beside)
+    plain = [restrict_sequences(study, wanted, takes_available(sequences)) for study in plain]
+    problems = survey.unreadable | survey.without_series
+    if root in problems and not studies and not plain:
+        raise InputError(problems[root])
+    others = [*plain, *as_failures(unused, root, plain), *_unnamed_failures(problems, root)]
+    return [*sorted(studies, key=lambda study: study.case), *(RawStudy(**vars(study)) for study in others)]
+
+
+def _unnamed_failures(problems: Mapping[Path, str], root: Path) -> Iterator[Study]:
+    """These places' names may be patients', so their positions in the tree stand for them."""
+    for path, problem in sorted(problems.items()):
+        steps = position(path, root)
+        where = f"entry {'/'.join(steps)} of the tree, counted alphabetically" if steps else "the tree's top folder"
+        yield Study("-".join(["entry", *steps]), problem=f"{where}: {problem}")
+
+
+def _listed(row: Row, sequences: Names, channel_order: Names) -> RawStudy:
     """A bad study does not stop the list's others."""
+    listed = listed_study(row, parse_channel_order(channel_order))
+    study = RawStudy(**vars(listed), brain_mask=row.file("brain_mask"))
+    if row.problem or not (root := row.file("dicom")):
+        return restrict_sequences(study, wanted_sequences(sequences), takes_available(sequences))
     try:
-        if not (root := row.file("dicom")) or not (found := find_series(root)):
-            raise InputError("its column dicom names no folder or zip with MR images")
-        study = _from_series(found, wanted, row.cells.get("series"))
-        return replace(study, case=row.case, brain_mask=row.file("brain_mask"))
+        found = _only_examination(survey_tree(root), sequences, row.cells.get("series"))
     except InputError as error:
-        return RawStudy(row.case, problem=str(error))
-
-
-def _announce(study: RawStudy) -> None:
-    for name, source in study.images.items():
-        if isinstance(source, Series):
-            pending = ", if the images agree" if study.contrast_unknown and name.startswith("T1") else ""
-            logger.info("%s: %s is series %s%s", study.case, name, source.summary, pending)
+        return replace(study, problem=str(error))
+    own = ("case", "labels", "scheme", "stated_scheme", "grade", "columns", "brain_mask")
+    # A stated patient may join examinations whose tags differ, and then their shifted days cannot be compared.
+    stated = ("patient", "day") if row.cells.get("patient") else ()
+    return replace(found, **{name: getattr(study, name) for name in (*own, *stated)})

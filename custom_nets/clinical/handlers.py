@@ -1,6 +1,6 @@
 """The files that only a raw study has: results on other sequences' grids, and DICOM SEG."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ from custom_nets.clinical.dicom.volumes import Volume
 from custom_nets.core.errors import InputError
 from custom_nets.core.labels import REGION_SUFFIXES, scheme_named
 from custom_nets.core.sequences import parse_sequences, wanted_sequences
-from custom_nets.handlers.images import StudyHandler
+from custom_nets.handlers.images import PreparedHandler, StudyHandler
 from custom_nets.inference.entropy import as_percent
 from custom_nets.inference.keys import StudyData
 from custom_nets.studies.reading.images import Grid, read_image, write_image
@@ -34,12 +34,20 @@ def on_grid_of(name: str, data: StudyData, maps: np.ndarray) -> np.ndarray:
     return np.stack([Volume(each, source).on(target) for each in padded])
 
 
+class RawPreparedHandler(PreparedHandler):
+    def sequences(self, data: StudyData) -> Iterator[tuple[str, np.ndarray]]:
+        raw, scan = data["raw_scan"], data["scan"]
+        grid = Grid.from_affine(scan.brain.shape, scan.frame.affine)
+        for name in raw.volumes:
+            yield name, raw.registered(name).on(grid) * raw.registered(name).shows(grid)
+
+
 class OtherGridsHandler(StudyHandler):
     """``<case>_on_<sequence>.nii.gz`` and its ``_unc_*`` maps, for each sequence in the setting ``also_on``."""
 
     def write(self, data: StudyData) -> None:
         case, scheme = data["scan"].study.case, scheme_named(self.output.settings["label_scheme"])
-        for name in self.output.settings["also_on"]:
+        for name in self.output.settings["also_on"] & data["raw_scan"].volumes.keys():
             start, grid = f"{self.output.staging(case) / case}_on_{name}", data["raw_scan"].volumes[name].grid
             write_image(Path(f"{start}.nii.gz"), scheme.to_labels(on_grid_of(name, data, data["regions"]) >= 0.5), grid)
             maps = as_percent(on_grid_of(name, data, next(iter(data["uncertainty"].values()))))
@@ -48,15 +56,20 @@ class OtherGridsHandler(StudyHandler):
 
 
 class SegHandler(StudyHandler):
-    """For a DICOM study, each label file again as DICOM SEG: ``<case>.dcm`` and ``<case>_on_<sequence>.dcm``."""
+    """For a DICOM study, each label file again as DICOM SEG: ``<case>.dcm`` and ``<case>_on_<sequence>.dcm``.
+
+    A SEG that cannot be made is noted among the result's ``omissions``, and costs none of its other files.
+    """
 
     def write(self, data: StudyData) -> None:
-        study = data["scan"].study
-        scheme, folder = scheme_named(self.output.settings["label_scheme"]), self.output.staging(study.case)
-        stems = {study.case: study.reference} | {
-            f"{study.case}_on_{name}": name for name in self.output.settings["also_on"]
-        }
-        for stem, name in stems.items():
-            if isinstance(series := study.images[name], Series):
-                depth = scheme.to_regions(read_image(folder / f"{stem}.nii.gz")[0][0]).sum(axis=0, dtype=np.uint8)
-                write_seg(folder / f"{stem}.dcm", depth, series, len(data["samples"].regions), data["result"]["review"])
+        study, result = data["scan"].study, data["result"]
+        scheme, folder = scheme_named(data["label_scheme"]), self.output.staging(study.case)
+        others = {f"{study.case}_on_{name}": name for name in self.output.settings["also_on"]}
+        for stem, name in ({study.case: study.reference} | others).items():
+            if isinstance(series := study.images.get(name), Series):
+                labels = read_image(folder / f"{stem}.nii.gz")[0][0] if stem in others else data["labels"]
+                regions = scheme.to_regions(labels)[: len(data["samples"].regions)]
+                try:
+                    write_seg(folder / f"{stem}.dcm", regions, series, result["review"], result["corrected"])
+                except InputError as error:
+                    result.setdefault("omissions", []).append(str(error))

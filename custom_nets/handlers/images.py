@@ -1,14 +1,19 @@
 """The handlers that write a study's labels and maps, each with the input's grid and header geometry."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from ignite.engine import Engine
 
 from custom_nets.core.labels import REGION_SUFFIXES
+from custom_nets.core.writing import replacing
 from custom_nets.handlers.output_folder import OutputFolder
 from custom_nets.inference.engine import StudyEvents
 from custom_nets.inference.entropy import as_percent
 from custom_nets.inference.keys import StudyData
+from custom_nets.studies.finding.corrections import prepared_name
 from custom_nets.studies.reading.images import write_image
+from custom_nets.studies.reading.scan import aligned_volumes
 
 
 class StudyHandler:
@@ -35,11 +40,37 @@ class StudyHandler:
 
 
 class LabelHandler(StudyHandler):
-    """``<case>.nii.gz``."""
+    """``<case>.nii.gz``. If that is a correction, the model's own labels are ``<case>_model.nii.gz``."""
 
     def write(self, data: StudyData) -> None:
-        case = data["scan"].study.case
-        write_image(self.output.staging(case) / f"{case}.nii.gz", data["labels"], data["scan"].frame.grid)
+        case, grid = data["scan"].study.case, data["scan"].frame.grid
+        path = self.output.staging(case) / f"{case}.nii.gz"
+        if "correction" in data:
+            with replacing(path) as file:
+                file.write(data["correction"].content)
+            write_image(path.with_name(f"{case}_model.nii.gz"), data["model_labels"], grid)
+        else:
+            write_image(path, data["labels"], grid)
+
+
+class PreparedHandler(StudyHandler):
+    """``<case>_t1`` and the other sequences, zero outside ``<case>_brain_mask``, on the labels' grid."""
+
+    switch = "prepared"
+
+    def sequences(self, data: StudyData) -> Iterator[tuple[str, np.ndarray]]:
+        """Each in its own intensities, in the scan's frame."""
+        scan = data["scan"]
+        for name, (voxels, foreground) in aligned_volumes(scan.study)[0].items():
+            yield name, scan.frame.crop(np.where(foreground, voxels, 0))
+
+    def write(self, data: StudyData) -> None:
+        scan, case = data["scan"], data["scan"].study.case
+        images = {name: (voxels * scan.brain).astype(np.float32) for name, voxels in self.sequences(data)}
+        for name, voxels in (images | {"brain_mask": scan.brain.astype(np.uint8)}).items():
+            write_image(
+                self.output.staging(case) / prepared_name(case, name), scan.frame.paste(voxels), scan.frame.grid
+            )
 
 
 class UncertaintyHandler(StudyHandler):

@@ -5,25 +5,33 @@ import json
 import os
 import shutil
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, cast
 
 import torch
+from filelock import BaseFileLock, FileLock, Timeout
 from ignite.engine import Engine
 
 from custom_nets.core.errors import InputError
+from custom_nets.core.labels import scheme_named
 from custom_nets.core.options import PathLike, output_folder, switch
 from custom_nets.core.version import __version__
 from custom_nets.core.writing import write_text
+from custom_nets.handlers.corrections import Correction
 from custom_nets.inference.engine import StudyEvents
+from custom_nets.inference.keys import StudyData
 from custom_nets.networks import Ensemble
 from custom_nets.networks.description import describe
+from custom_nets.studies.finding.corrections import corrected_labels, read_summary
 from custom_nets.studies.reading.images import read_image
 from custom_nets.studies.study import Study
 
 
 class OutputFolder:
     """Writers fill ``staging(case)``. Once they are done, this adds the JSON summary and moves it into place.
+
+    A study is locked while it is written, so several runs can share the folder.
 
     Args:
         settings: the options that shape the outputs. A study is redone when they, its files or the weights change.
@@ -46,80 +54,143 @@ class OutputFolder:
         switches["bfloat16"] = any(each.dtype == torch.bfloat16 for each in network.parameters())
         self.settings = json.loads(json.dumps({**switches, **settings, "pipeline": digest}, default=vars))
         self._provenance: dict[str, dict[str, Any]] = {}
+        self._writing: dict[str, ExitStack] = {}
+
+    @property
+    def records(self) -> Path:
+        """Where the locks are kept, and what the cohort's table last held."""
+        return self.folder / ".gliomaseg"
+
+    def lock(self, name: str) -> BaseFileLock:
+        self.records.mkdir(parents=True, exist_ok=True)
+        return FileLock(self.records / f"{name}.lock")
 
     def staging(self, case: str) -> Path:
-        folder = self._hidden(case, "partial")
-        folder.mkdir(parents=True, exist_ok=True)
-        return folder
+        """The first call waits until no other run is writing the study."""
+        if case not in self._writing:
+            self._writing[case] = stack = ExitStack()
+            stack.enter_context(self.lock(case))
+            stack.callback(self._recover, case)
+            self._recover(case)
+            self._hidden(case, "partial").mkdir()
+        return self._hidden(case, "partial")
 
-    def finished(self, study: Study) -> dict[str, Any] | None:
-        """The study's stored summary, if it is up to date. Raises if redoing it would overwrite someone's work."""
-        inputs = study.inputs()
+    def recall(self, study: Study) -> StudyData:
+        """The study's stored ``result`` if that is up to date, or else its ``correction``, if it has one.
+
+        Raises if redoing the study would overwrite someone's work.
+        """
+        case, inputs = study.case, study.inputs()
         provenance = {"inputs": inputs, "weights": self.weights, "settings": self.settings, "version": __version__}
-        self._provenance[study.case] = provenance
-        self._recover(study.case)
+        self._provenance[case] = provenance
+        if any(self._hidden(case, stage).exists() for stage in ("previous", "partial")):
+            with suppress(Timeout), self.lock(case).acquire(timeout=0):
+                self._recover(case)
         if (stored := self._stored(study)) is None:
-            return None
-        earlier, current = (
-            {part for source in each.values() for part in source.values()} for each in (stored["inputs"], inputs)
-        )
-        if not earlier & current:
-            other = next(iter(stored["inputs"].values()))["file"]
-            raise study.error(f"{self.folder / study.case} holds the result of {other}; choose another --output_dir")
-        intact = [self._is_intact(study, name, digest) for name, digest in stored["outputs"].items()]
-        return stored if all(intact) and _without_paths(stored) == _without_paths(provenance) else None
+            return {}
+        if self._is_intact(study, stored) and _without_paths(stored) == _without_paths(provenance):
+            return {"result": self._with_particulars(study, stored)}
+        if (labels := corrected_labels(self.folder / case, stored)) is None:
+            return {}
+        if (scheme := stored["label_scheme"]) != scheme_named(self.settings["label_scheme"]).name:
+            raise study.error(f"{labels} is a correction in the scheme {scheme}; add --label_scheme {scheme}")
+        # The labels lie on the reference's grid. While its name is still open, no input may have changed.
+        drawn_on = [inputs[study.reference]] if study.reference in inputs else inputs.values()
+        if {source["sha256"] for source in drawn_on} - {source["sha256"] for source in stored["inputs"].values()}:
+            raise study.error(f"{labels} was corrected on other images; move it away, or choose another --output_dir")
+        return {"correction": Correction.read(labels)}
 
     def attach(self, engine: Engine) -> None:
         engine.add_event_handler(StudyEvents.WRITTEN, self._publish)
+        engine.add_event_handler(StudyEvents.ENDED, self._release)
 
     def _hidden(self, case: str, stage: str) -> Path:
         return self.folder / f".{case}.{stage}"
 
+    def _release(self) -> None:
+        while self._writing:
+            self._writing.popitem()[1].close()
+
     def _recover(self, case: str) -> None:
-        """Clears up after a run that was killed."""
+        """Clears up after writing, or after a run that was killed. The caller holds the study's lock."""
         if self._hidden(case, "previous").exists() and not (self.folder / case).exists():
             self._hidden(case, "previous").rename(self.folder / case)
         for stage in ("previous", "partial"):
             shutil.rmtree(self._hidden(case, stage), ignore_errors=True)
 
     def _stored(self, study: Study) -> dict[str, Any] | None:
+        """The summary in the study's folder. Raises if the folder is someone else's, or another study's."""
         folder = self.folder / study.case
         if not folder.exists() or not os.listdir(folder):
             return None
-        try:
-            stored = json.loads((folder / f"{study.case}.json").read_bytes())
-            _without_paths(stored), stored["outputs"].items()
-        except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
-            raise study.error(f"{folder} holds files that are not our output; choose another --output_dir") from error
+        if (stored := read_summary(folder)) is None:
+            raise study.error(f"{folder} holds files that are not our output; choose another --output_dir")
+        earlier, current = (
+            {part for source in each["inputs"].values() for part in source.values()}
+            for each in (stored, self._provenance[study.case])
+        )
+        if not earlier & current:
+            other = next(iter(stored["inputs"].values()))["file"]
+            raise study.error(f"{folder} holds the result of {other}; choose another --output_dir")
         return stored
 
-    def _is_intact(self, study: Study, name: str, digest: str) -> bool:
-        path = self.folder / study.case / name
-        if not path.exists():
-            return False
-        if study.digest(path) == digest:
-            return True
-        try:
-            read_image(path)
-        except InputError:  # Damaged, not edited.
-            return False
-        raise study.error(f"{path} has been edited since it was written; move it away, or choose another --output_dir")
+    def _is_intact(self, study: Study, stored: Mapping[str, Any]) -> bool:
+        """Whether each file is as it was written. Raises if an image other than the labels has been edited."""
+        digests = {self.folder / study.case / name: digest for name, digest in stored["outputs"].items()}
+        changed = [path for path, digest in digests.items() if not path.exists() or study.digest(path) != digest]
+        for path in changed:
+            if path.name != f"{study.case}.nii.gz" and _is_readable_image(path):
+                raise study.error(f"{path} has been edited; move it away, and correct only {study.case}.nii.gz")
+        return not changed
+
+    def _with_particulars(self, study: Study, stored: dict[str, Any]) -> dict[str, Any]:
+        if (result := stored | study.particulars()) != stored:
+            with suppress(Timeout), self.lock(study.case).acquire(timeout=0):
+                if read_summary(self.folder / study.case) == stored:
+                    _write_summary(self.folder / study.case, result)
+        return result
 
     def _publish(self, engine: Any) -> None:
-        study, result = engine.state.output["scan"].study, engine.state.output["result"]
-        staging, final, summary = self.staging(study.case), self.folder / study.case, f"{study.case}.json"
-        result |= self._provenance.pop(study.case)
+        data = engine.state.output
+        study, result = data["scan"].study, data["result"]
+        staging, final = self.staging(study.case), self.folder / study.case
+        result |= study.particulars() | {"slice_spacing_mm": _slice_spacing(data)} | self._provenance[study.case]
         result["outputs"] = {path.name: study.digest(path) for path in sorted(staging.iterdir())}
-        write_text(staging / summary, json.dumps(result, indent=2, allow_nan=False) + "\n")
-        if final.exists():
-            ours = {summary, *(self._stored(study) or {}).get("outputs", ())}
+        _write_summary(staging, result)
+        if stored := self._stored(study):
+            self._refuse_new_edits(study, stored, data.get("correction"))
+            ours = {f"{study.case}.json", *stored["outputs"]}
             if foreign := [name for name in result["outputs"] if name not in ours and (final / name).exists()]:
                 raise study.error(f"{final / foreign[0]} is not our output; move it away")
             # The user's own notes and files move to the new folder.
             shutil.copytree(final, staging, True, lambda at, _: ours if Path(at) == final else (), dirs_exist_ok=True)
+        if final.exists():
             final.rename(self._hidden(study.case, "previous"))
         staging.rename(final)
-        self._recover(study.case)
+
+    def _refuse_new_edits(self, study: Study, stored: dict[str, Any], applied: Correction | None) -> None:
+        self._is_intact(study, stored)
+        labels = corrected_labels(self.folder / study.case, stored)
+        if labels and labels.read_bytes() != (applied and applied.content):
+            raise study.error(f"{labels} was edited during this run, and is kept; run the same command again")
+
+
+def _write_summary(folder: Path, result: Mapping[str, Any]) -> None:
+    write_text(folder / f"{result['case']}.json", json.dumps(result, indent=2, allow_nan=False) + "\n")
+
+
+def _slice_spacing(data: StudyData) -> float:
+    """That of the thickest slices."""
+    grids = [each.grid for each in data["raw_scan"].volumes.values()] if "raw_scan" in data else []
+    return round(float(max(grid.spacing.max() for grid in [data["scan"].frame.grid, *grids])), 2)
+
+
+def _is_readable_image(path: Path) -> bool:
+    try:
+        read_image(path)
+    except InputError:
+        return False
+    return True
 
 
 def _state(part: Any) -> Any:

@@ -1,6 +1,7 @@
 """The short table at the end of a run."""
 
 import logging
+from collections.abc import Mapping
 from typing import Any
 
 from ignite.engine import Engine
@@ -11,6 +12,10 @@ from custom_nets.inference.engine import StudyEvents
 
 logger = logging.getLogger("custom_nets.results")
 _MOST_ROWS = 20
+
+
+def _verdict(result: Mapping[str, Any]) -> str:
+    return ("; ".join(result["review_reasons"]) or "no") + " (corrected)" * result["corrected"]
 
 
 class VolumeTable:
@@ -27,7 +32,7 @@ class VolumeTable:
         for result in results[:_MOST_ROWS]:
             volumes = (result["regions"][region]["volume_ml"] for region in REGIONS)
             cells = "".join(f"{'-':>9}" if volume is None else f"{volume:9.1f}" for volume in volumes)
-            lines.append(f"{result['case']:{width}}{cells}  {'; '.join(result['review_reasons']) or 'no'}")
+            lines.append(f"{result['case']:{width}}{cells}  {_verdict(result)}")
         marked = sum(result["review"] for result in results)
         lines.append(f"{len(results)} segmented, {marked} marked for review, {len(engine.failures)} failed")
         logger.info("\n".join(lines))

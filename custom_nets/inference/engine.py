@@ -26,11 +26,13 @@ logger = logging.getLogger(__name__)
 class StudyEvents(EventEnum):
     """``SEGMENTED`` fires with the post-processed study as the engine's output, and ``WRITTEN`` after it.
 
+    ``ENDED`` fires after each study, even one that failed or was interrupted.
     ``COHORT_DONE`` fires once, in the first process, when the engine has every process's results.
     """
 
     SEGMENTED = "segmented"
     WRITTEN = "written"
+    ENDED = "ended"
     COHORT_DONE = "cohort_done"
 
 
@@ -43,7 +45,7 @@ class ReadAhead:
     """Loads the next study in a thread. A study that fails to load raises from its own future, and only there.
 
     Args:
-        output: its ``finished`` returns the stored result of a study that needs no work.
+        output: its ``recall`` returns what it holds of a study: a ``result`` that needs no work, or a ``correction``.
     """
 
     def __init__(self, dataset: Dataset, output: Any = None) -> None:
@@ -57,8 +59,8 @@ class ReadAhead:
         return zip(studies, prefetch(self._load, range(len(self))), strict=True)
 
     def _load(self, index: int) -> Any:
-        result = self.output and self.output.finished(self.dataset.data[index]["study"])
-        return self.dataset[index] if result is None else {"result": result}
+        recalled = self.output.recall(self.dataset.data[index]["study"]) if self.output else {}
+        return recalled if "result" in recalled else self.dataset[index] | recalled
 
 
 class CohortEvaluator(Evaluator):
@@ -90,7 +92,7 @@ class CohortEvaluator(Evaluator):
         self.add_event_handler(Events.ITERATION_COMPLETED, return_freed_memory)
 
     def run(self, global_epoch: int = 1) -> list[dict[str, Any]]:  # type: ignore[override]
-        """Raises :class:`InputError` after the last study, if any failed."""
+        """Raises :class:`InputError` after the last study, if any failed or lacks one of its files."""
         self.results, self.failures = [], {}
         if len(self.data_loader):  # type: ignore[arg-type]
             super().run(global_epoch)
@@ -99,7 +101,9 @@ class CohortEvaluator(Evaluator):
         self.failures = {case: reason for _, failures in shares for case, reason in failures.items()}
         if idist.get_rank() == 0:
             self.fire_event(StudyEvents.COHORT_DONE)
-        raise_all(self.failures.values())
+        summaries = self.results if self.collect == "result" else []
+        omissions = (f"{each['case']}: {line}" for each in summaries for line in each.get("omissions", ()))
+        raise_all([*self.failures.values(), *omissions])
         return self.results
 
     def _iteration(self, engine: Any, batchdata: Any) -> dict:
@@ -118,4 +122,6 @@ class CohortEvaluator(Evaluator):
             if (cause := explain(error)) is None:
                 logger.exception("%s met an unexpected error", study.case)
             self.failures[study.case] = str(study.error(first_line(cause or error)))
+        finally:
+            self.fire_event(StudyEvents.ENDED)
         return {}

@@ -11,6 +11,7 @@ from torch import Tensor
 
 if TYPE_CHECKING:
     from custom_nets.clinical.preparation.raw_scan import RawScan
+    from custom_nets.handlers.corrections import Correction
     from custom_nets.inference.running_summary import RunningSummary
     from custom_nets.studies.reading.scan import Scan
     from custom_nets.studies.study import Study
@@ -34,6 +35,8 @@ class StudyData(TypedDict, total=False):
     """The checked sequences on the scan grid."""
     image: Tensor
     """float32 (4, x, y, z) on the model grid: z-scores, and zero where nothing was scanned."""
+    correction: "Correction"
+    """The study's label file in the output folder, if someone has edited it."""
     samples: "RunningSummary"
     """Of every member's answer to every augmented copy, on the model grid."""
     fused: Tensor
@@ -56,5 +59,7 @@ class StudyData(TypedDict, total=False):
     """By measure: float32 (3, x, y, z) on the scan grid, in bits."""
     result: dict[str, Any]
     """The study's summary, as its JSON file holds it."""
+    model_labels: np.ndarray
+    """With a correction only, which replaces ``regions`` and ``labels``: the latter as the model made them."""
     observation: "Observation"
     """When calibrating: how the result compares with the study's labels."""

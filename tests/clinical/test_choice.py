@@ -2,19 +2,22 @@
 
 import shutil
 
+import pydicom
 import pytest
 
-from benchmarks.dicom_studies import PROTOCOL
+from benchmarks.dicom_studies import PROTOCOL, merge_as_enhanced
 from custom_nets import InputError
-from custom_nets.clinical.dicom.series import find_series
 from custom_nets.clinical.dicom.weighting import described_contrast, is_anatomical, weighting
 from custom_nets.clinical.discovery import find_raw_studies
+from tests.clinical.conftest import find_series
 
 USUAL = {"T1": "2", "T1c": "7", "T2": "3", "FLAIR": "4"}
 
 
 def chosen(root, **options):
     (study,) = find_raw_studies(root, **options)
+    if study.problem:
+        raise InputError(study.problem)
     return {name: series.label for name, series in study.images.items()}
 
 
@@ -43,6 +46,7 @@ def chosen(root, **options):
             for words in (
                 *("C-", "-C", "non-enhanced", "vor KM", "senza mdc", "-GAD", "Gd-", "(-C)", "(-)C", "Gd(-)", "s/c"),
                 *("before contrast", "w/out contrast", "zonder contrast", "prereg"),
+                *("pré gado", "o. KM", "sans injection", "non - enhanced", "sans inj. gado", "ohne Kontrastmittel"),
             )
         ),
         *((name, (600, 12, None), "T1", True) for name in ("T1-Gd", "T1 FS C", "T1c", "AX T1 POST PERFUSION")),
@@ -56,13 +60,15 @@ def chosen(root, **options):
 )
 def test_weighting_and_contrast(add_series, tmp_path, description, times, expected, contrast):
     add_series(
-        SeriesDescription=description, **dict(zip(("RepetitionTime", "EchoTime", "InversionTime"), times, strict=True))
+        SpecificCharacterSet="ISO_IR 192",
+        SeriesDescription=description,
+        **dict(zip(("RepetitionTime", "EchoTime", "InversionTime"), times, strict=True)),
     )
     (series,) = find_series(tmp_path)
     assert (is_anatomical(series), weighting(series), described_contrast(series)) == (True, expected, contrast)
 
 
-def test_other_series_and_files_are_passed_over(four_series, add_series):
+def test_other_series_and_files_are_skipped(four_series, add_series):
     add_series("T1", SeriesNumber=1, SeriesDescription="localizer")
     add_series("T1", SeriesNumber=10, shape=(8, 6, 3))
     add_series("T2", SeriesNumber=11, SeriesDescription="ep2d_diff_b1000")
@@ -106,12 +112,6 @@ def test_registered_copies_serve_beside_an_original_and_maps_do_not(add_series, 
     assert not find_raw_studies(tmp_path)[0].review_reasons
 
 
-def test_contrast_that_nothing_confirms_is_marked(add_series, tmp_path):
-    add_series("T1c", SeriesDescription="T1 post", ContrastBolusAgent=None)
-    assert "only its description" in find_raw_studies(tmp_path, "T1c")[0].review_reasons[0]
-    assert not find_raw_studies(tmp_path, "T1c", series="T1c=7")[0].review_reasons
-
-
 def test_a_minus_alone_does_not_overrule_the_agents_tag(add_series, tmp_path):
     add_series("T1c", SeriesNumber=5, SeriesDescription="AX T1 -GADO")
     add_series("T1c", SeriesDescription="COR T1 +C")
@@ -131,11 +131,55 @@ def test_the_long_echo_of_a_double_echo_series(add_series, tmp_path):
     assert chosen(tmp_path, sequences="T2") == {"T2": "3b"}
 
 
-def test_two_that_fit_are_listed_and_a_flag_decides(four_series, add_series):
-    add_series("T1c", SeriesNumber=8, SeriesDescription="t1 again")
-    with pytest.raises(InputError, match=r'T1c could be 7 "t1_se_tra" .* or 8 "t1 again" .*--series T1c=7'):
+@pytest.mark.parametrize(
+    ("tags", "best", "reason"),
+    [
+        ({"shape": (8, 6, 120), "slice_mm": 1, "SeriesNumber": 6}, "6", "its slices are thicker"),
+        ({"shape": (8, 6, 30), "slice_mm": 1, "SeriesNumber": 9}, "8", "it covers less of the brain"),
+        ({"SeriesDescription": "t1_se_tra_ND", "SeriesNumber": 9}, "8", "it has no distortion correction"),
+        ({"SeriesNumber": 9}, "9", "it is the earlier one"),
+    ],
+)
+def test_of_two_that_fit_the_rule_takes_one_and_says_why(add_series, tmp_path, tags, best, reason):
+    add_series("T1")
+    add_series("T1c", SeriesNumber=8, shape=(8, 6, 24))
+    add_series("T1c", **{"shape": (8, 6, 24)} | tags)
+    (study,) = find_raw_studies(tmp_path, "available")
+    assert study.images["T1c"].label == best
+    assert study.alternatives["T1c"][0].endswith(reason)
+
+
+def test_of_three_undescribed_t1_series_the_images_judge_the_first_and_last(add_series, tmp_path):
+    for number in (2, 5, 8):
+        add_series("T1", SeriesNumber=number, SeriesDescription=None)
+    assert chosen(tmp_path, sequences="available") == {"T1": "2", "T1c": "8"}
+    add_series("T1", SeriesNumber=6, SeriesDescription=None, ContrastBolusAgent="")
+    assert chosen(tmp_path, sequences="available")["T1c"] == "6"
+    assert find_raw_studies(tmp_path, "available")[0].contrast_unknown
+
+
+@pytest.mark.parametrize(
+    ("tags", "anatomical"),
+    [({}, True), ({"EchoPlanarPulseSequence": "YES"}, False), ({"EchoPulseSequence": "GRADIENT"}, False)],
+)
+def test_enhanced_echo_planar_and_t2_star_images_are_no_t1(add_series, tmp_path, tags, anatomical):
+    merge_as_enhanced(add_series("T1", EchoTime=20, SeriesDescription=None)[0], **tags)
+    assert is_anatomical(*find_series(tmp_path)) == anatomical
+
+
+def test_philips_objects_without_an_image_are_no_lost_slices(add_series, tmp_path):
+    card = pydicom.dcmread(add_series("T2")[0][0])
+    del card.PixelData, card.ImagePositionPatient
+    card.SOPClassUID = card.file_meta.MediaStorageSOPClassUID = pydicom.uid.RawDataStorage
+    card.save_as(tmp_path / "dicom/XX_0001")
+    assert [study.review_reasons for study in find_raw_studies(tmp_path, "T2")] == [()]
+
+
+def test_two_that_the_rule_cannot_tell_apart_are_listed_and_a_flag_decides(four_series, add_series):
+    add_series("T1c")
+    with pytest.raises(InputError, match=r'T1c could be 7a "t1 se tra" .* or 7b .*--series T1c=7a'):
         chosen(four_series)
-    assert chosen(four_series, series="t1ce=8") == USUAL | {"T1c": "8"}
+    assert chosen(four_series, series="t1ce=7b") == USUAL | {"T1c": "7b"}
     for option, message in (("T1c=9", "there is no series 9"), ("T1=2,T1c=2", "its own series"), (8, "as in T1c=7")):
         with pytest.raises(InputError, match=message):
             chosen(four_series, series=option)
@@ -155,10 +199,13 @@ def test_a_missing_sequence_names_both_flags(add_series, tmp_path):
 )
 def test_mixed_examinations_are_listed_and_never_joined(four_series, add_series, tags, mixed):
     add_series("T2", SeriesNumber=20, **tags)
-    for series in (None, "T2=20,T1c=7"):
-        with pytest.raises(InputError, match=rf"several {mixed} are mixed: patient 1 on 20200102 has 2 ") as error:
-            chosen(four_series, series=series)
-        assert not any(word in str(error.value).lower() for word in ("other", "phantomname", "1901"))
+    with pytest.raises(InputError, match=rf"several {mixed} are mixed: patient 1 on 20200102 has 2 ") as error:
+        chosen(four_series, series="T2=20,T1c=7")
+    assert not any(word in str(error.value).lower() for word in ("other", "phantomname", "1901"))
+    studies = sorted(find_raw_studies(four_series, "available"), key=lambda study: len(study.images))
+    assert [len(study.images) for study in studies] == [1, 4]
+    assert (studies[0].patient == studies[1].patient) == (mixed == "dates")
+    assert chosen(four_series, sequences="T2", case=studies[0].case) == {"T2": "20"}
     assert chosen(four_series, series="T1c=7") == USUAL
 
 
@@ -196,9 +243,26 @@ def test_two_studies_without_dates_are_not_joined_and_with_one_date_are_marked(a
     for date in ("", "20000101"):
         for uid, name in enumerate(("T1c", "FLAIR")):
             add_series(name, f"on{date}", StudyDate=date, StudyInstanceUID=f"2.25.{uid}")
-    with pytest.raises(InputError, match="several dates are mixed"):
-        chosen(tmp_path / "on", sequences="T1c,FLAIR")
+    assert len(find_raw_studies(tmp_path / "on", "available")) == 2
     assert "different visits" in find_raw_studies(tmp_path / "on20000101", "T1c,FLAIR")[0].review_reasons[0]
+
+
+def test_people_whom_an_anonymiser_gave_one_name_and_date_are_not_mixed(add_series, tmp_path):
+    for uid in ("2.25.1", "2.25.2"):
+        for name in ("T1c", "FLAIR"):
+            add_series(name, StudyInstanceUID=uid)
+    studies = find_raw_studies(tmp_path, "available")
+    assert [len({each.first.text("StudyInstanceUID") for each in study.images.values()}) for study in studies] == [1, 1]
+
+
+def test_places_without_an_mr_series_are_failures_that_name_no_one(four_series, add_series, tmp_path):
+    add_series("T2", "Ann_ct", Modality="CT", StudyInstanceUID="2.25.9")
+    (tmp_path / "Bob.zip").write_bytes(b"cut short")
+    (tmp_path / "Cy").symlink_to(tmp_path / "nowhere")
+    good, *failures = find_raw_studies(tmp_path)
+    assert (good.problem, [study.case for study in failures]) == (None, ["entry-1", "entry-2", "entry-3"])
+    for study, seen, name in zip(failures, ("CT DICOM", "archive", "dangling"), ("Ann", "Bob", "Cy"), strict=True):
+        assert seen in study.problem and name not in study.problem
 
 
 def test_a_lost_outer_slice_is_marked(add_series, tmp_path):
@@ -208,13 +272,11 @@ def test_a_lost_outer_slice_is_marked(add_series, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "typed", ["MUELLER", "muller", "José", "19010203", "3.2.1901", "2/3/01", "1901_02_03", "03 02 1901", "03FEB1901"]
+    "typed", ["MUELLER", "José", "LiWei", "李伟", "Иванов", "AB12345", "19010203", "3.2.1901", "t2Li", "Cece"]
 )
-def test_a_description_loses_the_patients_name_and_birth_date(add_series, tmp_path, typed):
-    add_series(
-        "T2", SeriesDescription=f"t2_tse {typed}", PatientName="Müller^José^T", SpecificCharacterSet="ISO_IR 192"
-    )
-    assert find_series(tmp_path)[0].summary == '3 "t2_tse *" (12 axial slices)'
+def test_only_known_words_of_a_description_are_repeated(add_series, tmp_path, typed):
+    add_series("T2", SeriesDescription=f"AXT2_tse {typed} +C", SpecificCharacterSet="ISO_IR 192")
+    assert find_series(tmp_path)[0].summary == '3 "AXT2 tse +C" (12 axial slices)'
 
 
 def test_another_kind_of_archive_is_refused_without_its_name(tmp_path):
@@ -227,4 +289,4 @@ def test_a_list_of_studies_goes_on_past_a_bad_one(four_series, tmp_path):
     (tmp_path / "list.csv").write_text("Case;DICOM;Series\na;dicom;\nb;nowhere;\nc;dicom;T2=4 FLAIR=3\n")
     first, second, third = find_raw_studies(tmp_path / "list.csv")
     assert (first.case, first.images["T2"].label, third.images["T2"].label) == ("a", "3", "4")
-    assert "cannot read the study's files" in second.problem
+    assert "cannot list the folder" in second.problem

@@ -1,8 +1,10 @@
 """Whole raw studies: a real head, and real brains in thick, moved slices."""
 
+import json
 import re
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +16,14 @@ from benchmarks import raw_studies
 from benchmarks.dicom_studies import PROTOCOL, random_motion, slab, sliced, write_series
 from benchmarks.heads import HEAD, HEAD_BRAIN
 from custom_nets import InputError
-from custom_nets.clinical.preparation.brain import extract_brain, shape_findings
+from custom_nets.clinical.preparation.brain import extract_brain, lesion_beyond, shape_findings
+from custom_nets.clinical.preparation.contrast import contrast_doubts
 from custom_nets.core.overlap import dice
+from custom_nets.files import CONFIGS
 from custom_nets.studies.finding.discovery import find_studies
 from custom_nets.studies.reading.images import Grid, read_image, write_image
-from tests.support import BRATS, ORIGINALS, ROOT, bundle_command, load, needs_real_data, run, summary_of
+from custom_nets.studies.reading.scan import read_scan
+from tests.support import BRATS, ORIGINALS, bundle_command, load, needs_real_data, run, summary_of
 
 needs_a_head = pytest.mark.skipif(not HEAD.exists(), reason="mricron-data is not installed")
 SHAPE, SPACING = (96, 112, 23), (1.8, 1.8, 6.5)
@@ -71,7 +76,7 @@ def test_from_a_zip_to_a_seg_without_the_patients_name(scanned, tmp_path):
     )
     assert done.returncode == 0, done.stderr
     assert "the images show contrast in series 7" in done.stdout
-    (case,) = (path.name for path in out.iterdir() if path.is_dir())
+    (case,) = (path.name for path in out.glob("[!.]*/"))
     for name, each in summary_of(out, case)["raw"]["sequences"].items():
         errors = apply_affine(each["motion_ras_mm"] @ scanned.motions[name], scanned.points) - scanned.points
         assert np.linalg.norm(errors, axis=1).mean() < 1.5
@@ -126,7 +131,7 @@ def test_another_persons_sequence_is_an_error_and_no_result(scanned, segment, tm
         segment(
             tmp_path / "dicom", raw=True, sequences="T1c,FLAIR", brain_mask=scanned.brain_mask(tmp_path / "m.nii.gz")
         )
-    assert not list(tmp_path.glob("out/*/*"))
+    assert not list(tmp_path.glob("out/[!.]*/*"))
 
 
 @needs_real_data
@@ -152,12 +157,12 @@ def test_a_head_that_padding_cuts_is_marked(segment, tmp_path):
 
 @needs_real_data
 @needs_a_head
-def test_a_study_with_a_skull_scores_like_one_left_in_register(tmp_path):
+def test_a_study_with_a_skull_scores_like_a_co_registered_one(tmp_path):
     raw_studies.build(*find_studies(ORIGINALS / "BraTS-SSA-00002-000"), tmp_path, skull=True, seed=0)
     scores = raw_studies.scores(tmp_path)
     assert summary_of(tmp_path / "out", "raw")["raw"]["brain"]["source"] == "extracted"
     assert np.median(scores.errors) < 1
-    assert np.mean(scores.raw) > np.mean(scores.in_register) - 0.05 > 0.5
+    assert np.mean(scores.raw) > np.mean(scores.co_registered) - 0.05 > 0.5
 
 
 @needs_a_head
@@ -177,10 +182,31 @@ def test_a_real_heads_brain_with_synthetic_tumours_at_its_surface():
         assert any(finding.sure for finding in shape_findings(wrong, everything))
 
 
+def test_a_lesion_that_the_mask_cuts_is_restored_without_the_scalp():
+    x, y, z = np.ogrid[-60:60, -60:60, -60:60]
+    radius = np.sqrt(x**2 + y**2 + z**2)
+    brain, scalp = radius < 45, (radius > 50) & (radius < 58)
+    tumour = brain & ((x - 38) ** 2 + y**2 + z**2 < 20**2)
+    flair = brain * np.random.default_rng(0).normal(100, 8, brain.shape) + 80 * tumour + 200 * scalp
+    cut = brain & ~(tumour & (x > 36))
+    restored = lesion_beyond(cut, flair)
+    assert cut[tumour].mean() < 0.8 and (cut | restored)[tumour].mean() > 0.99
+    assert not (restored & ~brain).any()
+    assert not lesion_beyond(brain, flair).any()
+
+
+@needs_real_data
+def test_contrast_is_confirmed_on_the_image():
+    scan = read_scan(*find_studies(ORIGINALS / BRATS[2]))
+    plain, enhanced = scan.images["T1"], scan.images["T1c"]
+    trials = (scan.images, {"T1c": enhanced}, {"T1c": plain}, {"T1": enhanced, "T1c": enhanced})
+    assert [any(contrast_doubts(replace(scan, images=images))) for images in trials] == [False, False, True, True]
+
+
 def test_noise_is_no_head(four_series, segment, tmp_path):
     with pytest.raises(InputError, match=r"no brain was found|brain mask measures"):
         segment(four_series, raw=True)
-    assert not list(tmp_path.glob("out/*/*"))
+    assert not list(tmp_path.glob("out/[!.]*/*"))
 
 
 def test_dicom_without_the_flag_names_it(four_series, segment):
@@ -188,6 +214,19 @@ def test_dicom_without_the_flag_names_it(four_series, segment):
         segment(four_series)
 
 
-def test_nothing_else_imports_the_extra():
-    sources = [path for path in (ROOT / "custom_nets").rglob("*.py") if "clinical" not in path.parts]
-    assert not [path for path in sources if re.search(r"import.*clinical|clinical.* import", path.read_text())]
+def test_the_extra_is_imported_only_for_raw_studies_and_then_changes_no_setting():
+    code = """if True:
+        import logging, sys, warnings
+        import custom_nets.apps.cli, custom_nets.handlers, custom_nets.training, custom_nets.trust
+        assert not {"highdicom", "deepbet"} & sys.modules.keys()
+        import custom_nets.clinical
+        assert logging.getLogger("pydicom").propagate and logging.getLogger("highdicom").propagate
+        assert "dicom" not in str(warnings.filters)
+    """
+    done = run([sys.executable, "-c", code])
+    assert done.returncode == 0, done.stderr
+
+
+def test_training_prepares_raw_studies_as_segmenting_does():
+    segmenting, training = (json.loads((CONFIGS / f"{name}.json").read_text()) for name in ("raw", "raw_train"))
+    assert training["cache#preprocessing#transforms"] == segmenting["preprocessing#transforms"]

@@ -1,6 +1,10 @@
 """A series' voxels and geometry in, and a DICOM SEG out."""
 
+import json
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import gdcm
 import highdicom as hd
@@ -10,12 +14,13 @@ import pytest
 import SimpleITK as sitk
 from nibabel.affines import apply_affine
 
+from benchmarks.dicom_studies import merge_as_enhanced
 from custom_nets import InputError
 from custom_nets.clinical.dicom.seg import write_seg
-from custom_nets.clinical.dicom.series import find_series
 from custom_nets.clinical.dicom.volumes import read_volume
-from custom_nets.studies.reading.frame import reorder
-from custom_nets.studies.reading.images import LPS_TO_RAS, read_image
+from custom_nets.studies.reading.frame import regrid, reorder
+from custom_nets.studies.reading.images import LPS_TO_RAS, Grid, read_image
+from tests.clinical.conftest import find_series
 from tests.support import run
 
 
@@ -52,8 +57,6 @@ def test_compressed_pixels(add_series, tmp_path, syntax):
 
 def test_lossless_jpeg_as_archives_store_it(add_series, tmp_path):
     paths, voxels, _ = add_series("T2", shape=(32, 32, 10))
-    import gdcm
-
     for path in paths:
         reader, change, writer = gdcm.ImageReader(), gdcm.ImageChangeTransferSyntax(), gdcm.ImageWriter()
         reader.SetFileName(str(path))
@@ -125,7 +128,7 @@ def untidy(dataset):
     dataset.update({"PatientBirthDate": "00000000", "StudyTime": "12:00:00", "FrameOfReferenceUID": hd.UID()})
 
 
-@pytest.fixture(params=["classic", "anonymised", "untidy", "enhanced"])
+@pytest.fixture(params=["classic", "anonymised", "untidy", "enhanced", "per frame", "two stacks"])
 def written(request, add_series, tmp_path):
     paths, voxels, affine = add_series(
         "T1c", shape=(13, 9, 12), **(ANONYMISED if request.param == "anonymised" else {})
@@ -134,9 +137,13 @@ def written(request, add_series, tmp_path):
         rewrite(paths, untidy)
     if request.param == "enhanced":
         as_one_enhanced_file(paths)
-    (series,), depth = find_series(tmp_path), (voxels % 4).astype(np.uint8)
+    if request.param == "per frame":
+        merge_as_enhanced(paths)
+    if request.param == "two stacks":
+        merge_as_enhanced(add_series("T1c", shape=(13, 9, 12), slice_mm=7)[0], paths[::-1])
+    series, depth = find_series(tmp_path)[-1], (voxels % 4).astype(np.uint8)
     depth[:, :, 4] = 0
-    write_seg(tmp_path / "seg.dcm", depth, series, 3, review=False)
+    write_seg(tmp_path / "seg.dcm", np.stack([depth > level for level in range(3)]), series, review=False)
     return tmp_path / "seg.dcm", depth, affine, series
 
 
@@ -148,6 +155,7 @@ def test_a_seg_has_each_voxel_in_its_place_and_names_its_source(written):
         index, (source,) = round(corner[2]), groups.DerivationImageSequence[0].SourceImageSequence
         np.testing.assert_allclose(corner, [0, 0, index], atol=0.01)
         assert source.ReferencedSOPInstanceUID == series.slices[index].text("SOPInstanceUID")
+        assert source.get("ReferencedFrameNumber", 1) == series.slices[index].frame + 1
         restored[:, :, index] += pixels.T * groups.SegmentIdentificationSequence[0].ReferencedSegmentNumber
     np.testing.assert_array_equal(restored, depth)
     codes = [segment.SegmentedPropertyTypeCodeSequence[0].CodeValue for segment in seg.SegmentSequence]
@@ -186,8 +194,64 @@ def test_a_seg_conforms_to_the_standard(written):
     assert "Error" not in verdict
 
 
+def test_dcmqi_reads_the_same_voxels(written, tmp_path):
+    path, depth, affine, _ = written
+    converter = Path(sys.executable).with_name("segimage2itkimage")
+    done = run([converter, "--inputDICOM", path, "--outputDirectory", tmp_path, "--outputType", "nifti"])
+    assert done.returncode == 0, done.stderr
+    for number in (1, 2, 3):
+        (theirs,), grid = read_image(tmp_path / f"{number}.nii.gz")
+        restored = regrid(theirs, grid, Grid.from_affine(depth.shape, affine), order=0)
+        np.testing.assert_array_equal(restored > 0, depth == number)
+
+
+@pytest.mark.skipif(not shutil.which("Orthanc"), reason="orthanc is not installed")
+@pytest.mark.parametrize("written", ["classic", "two stacks"], indirect=True)
+def test_orthanc_files_a_seg_with_the_study_of_its_source(written, tmp_path):
+    """Through its Lua interface, so that it opens no port."""
+    (tmp_path / "store.lua").write_text(f"""function Initialize()
+        for _, path in ipairs({{"{written[3].first.file.path}", "{written[0]}"}}) do
+            local _, answer = pcall(RestApiPost, "/instances", io.open(path, "rb"):read("*a"))
+            print("stored " .. tostring(answer):gsub("%s", ""))
+        end
+    end""")
+    settings = {"HttpServerEnabled": False, "DicomServerEnabled": False, "LuaScripts": ["store.lua"]}
+    (tmp_path / "orthanc.json").write_text(json.dumps(settings))
+    command = ["timeout", "60", "Orthanc", tmp_path / "orthanc.json"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as archive:
+        answers = (json.loads(line.partition("says: stored ")[2]) for line in archive.stderr if "says: stored " in line)
+        source, seg = next(answers), next(answers)
+        archive.terminate()
+    assert (seg["Status"], seg["ParentStudy"]) == ("Success", source["ParentStudy"])
+
+
+def test_a_malformed_name_reaches_the_seg_and_no_warning_or_log(add_series, tmp_path, recwarn, caplog):
+    name = "Secret李" * 12
+    voxels = add_series("T2", PatientName=name, PatientBirthDate="1901-02-03", SpecificCharacterSet="ISO_IR 192")[1]
+    recwarn.clear(), caplog.clear()
+    (series,) = find_series(tmp_path)
+    read_volume(series)
+    write_seg(tmp_path / "seg.dcm", voxels[None] > 2000, series, review=False)
+    remarks = caplog.text + " ".join(str(warning.message) for warning in recwarn)
+    assert "Secret" not in remarks and "1901" not in remarks
+    assert pydicom.dcmread(tmp_path / "seg.dcm").PatientName == name
+
+
+@pytest.mark.parametrize(
+    ("syntax", "message"), [(pydicom.uid.JPEGExtended12Bit, "12-bit JPEG"), (pydicom.uid.MPEG2MPML, "stored as MPEG2")]
+)
+def test_a_compression_without_a_decoder_is_named(add_series, tmp_path, syntax, message):
+    def relabel(dataset):
+        dataset.compress(pydicom.uid.RLELossless)
+        dataset.file_meta.TransferSyntaxUID = syntax
+
+    rewrite(add_series("T2")[0], relabel)
+    with pytest.raises(InputError, match=message):
+        only_volume(tmp_path)
+
+
 def test_a_seg_of_no_tumour(add_series, tmp_path):
     voxels = add_series("T2")[1]
-    write_seg(tmp_path / "seg.dcm", np.zeros(voxels.shape, np.uint8), find_series(tmp_path)[0], 2, review=True)
+    write_seg(tmp_path / "seg.dcm", np.zeros((2, *voxels.shape), bool), find_series(tmp_path)[0], review=True)
     seg = pydicom.dcmread(tmp_path / "seg.dcm")
     assert (seg.pixel_array.any(), len(seg.SegmentSequence), seg.SeriesDescription[-6:]) == (False, 2, "REVIEW")

@@ -1,4 +1,4 @@
-"""Which series is which sequence. Where the tags leave a choice, it is the user's."""
+"""Which series is which sequence. Where several fit, a stated rule decides."""
 
 import math
 from collections import defaultdict
@@ -6,17 +6,25 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from custom_nets.clinical.dicom.series import Series
+from custom_nets.clinical.dicom.volumes import series_grid
 from custom_nets.clinical.dicom.weighting import (
     contradicts_its_tag,
     described_contrast,
+    has_agent_tag,
     is_anatomical,
     is_derived,
+    is_magnitude,
+    is_uncorrected,
     names_an_agent,
     weighting,
 )
 from custom_nets.core.errors import InputError
 from custom_nets.core.sequences import SEQUENCES, sequence_named
+
+_WHOLE_BRAIN_MM = 110
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,7 @@ class Choice:
     series: Mapping[str, Series]
     contrast_unknown: bool
     review_reasons: tuple[str, ...]
+    alternatives: Mapping[str, list[str]]
 
 
 def parse_series_option(text: object) -> dict[str, str]:
@@ -37,8 +46,12 @@ def parse_series_option(text: object) -> dict[str, str]:
     return named
 
 
-def choose(found: Sequence[Series], wanted: Sequence[str], labels: Mapping[str, str]) -> Choice:
-    """One series for each ``wanted`` sequence: that named in ``labels``, or else the only one that fits."""
+def choose(found: Sequence[Series], wanted: Sequence[str], labels: Mapping[str, str], optional: bool = False) -> Choice:
+    """One series for each ``wanted`` sequence: that named in ``labels``, or else the best that fits.
+
+    Args:
+        optional: a sequence that no series fits is left out, and is no error.
+    """
     by_label = {series.label: series for series in found}
     if unknown := [label for label in labels.values() if label not in by_label]:
         raise InputError(f"there is no series {unknown[0]}; there are {listed(found)}")
@@ -51,22 +64,65 @@ def choose(found: Sequence[Series], wanted: Sequence[str], labels: Mapping[str, 
     fits["T1"], fits["T1c"], unknown_order = _by_contrast(fits["T1"], named)
     fits |= {sequence: [series] for sequence, series in named.items()}
 
-    if several := [name for name in wanted if len(fits[name]) > 1]:
-        options = "; ".join(f"{name} could be {listed(fits[name], ' or ')}" for name in several)
-        example = ",".join(f"{name}={fits[name][0].label}" for name in several)
-        raise InputError(f"{options}; choose, as in --series {example}")
-    if missing := [name for name in wanted if not fits[name]]:
+    fits = {name: _rank(fits[name], name, fits["T1c"]) for name in SEQUENCES}
+    if (missing := [name for name in wanted if not fits[name]]) and not (optional and len(missing) < len(wanted)):
         present = ",".join(name for name in wanted if fits[name])
-        without = f", or go without by --sequences {present}" if present else ""
+        without = f", or go without by --sequences {present} or --sequences available" if present else ""
         raise InputError(
             f"no series looks like {' or '.join(missing)} among {listed(others) or 'the others'}; "
             f"name it by --series {missing[0]}=NUMBER{without}"
         )
     if unknown_order and len({"T1", "T1c"} & set(wanted)) == 1:
         raise contrast_error({name: fits[name][0] for name in ("T1", "T1c")})
-    chosen = {name: fits[name][0] for name in SEQUENCES if name in wanted}
-    unknown_order &= "T1" in wanted
-    return Choice(chosen, unknown_order, tuple(_review_reasons(chosen, named)))
+    chosen = {name: fits[name][0] for name in SEQUENCES if name in wanted and fits[name]}
+    alternatives = {
+        name: [_why_not(each, best, name, fits["T1c"]) for each in fits[name][1:]] for name, best in chosen.items()
+    }
+    return Choice(chosen, unknown_order and "T1" in wanted, tuple(_review_reasons(chosen, named)), alternatives)
+
+
+def _drawbacks(series: Series, sequence: str, enhanced: Iterable[Series]) -> dict[str, float]:
+    """The rule: the first of these in which two series differ decides, and less is better."""
+    step = _slice_step(series)
+    after_contrast = any(series.number > each.number for each in enhanced) and described_contrast(series) is None
+    return {
+        "it may have contrast": sequence == "T1" and after_contrast,
+        "its slices are incomplete": step == math.inf or series.lost_files > 0,
+        "it covers less of the brain": not _covers_brain(series),
+        "it is derived": is_derived(series),
+        "it is no magnitude image": not is_magnitude(series),
+        "its slices are thicker": np.rint(step),
+        "it has no distortion correction": is_uncorrected(series),
+        "it is not axial": series.first.plane != "axial",
+        # A series is usually repeated because the patient moved.
+        "it is the earlier one": -series.number,
+        "its echo is shorter": -series.first.number("EchoTime") * (sequence == "T2"),
+    }
+
+
+def _slice_step(series: Series) -> float:
+    """Infinite unless the slices make one even stack."""
+    try:
+        return float(series_grid(series).spacing[2])
+    except InputError:
+        return math.inf
+
+
+def _covers_brain(series: Series) -> bool:
+    return _WHOLE_BRAIN_MM <= _slice_step(series) * len(series.slices) < math.inf
+
+
+def _rank(fitting: Iterable[Series], sequence: str, enhanced: Iterable[Series] = ()) -> list[Series]:
+    return sorted(fitting, key=lambda series: list(_drawbacks(series, sequence, enhanced).values()))
+
+
+def _why_not(other: Series, best: Series, sequence: str, enhanced: Iterable[Series]) -> str:
+    """Raises if the rule cannot tell them apart, as when two people's exports have been given the same tags."""
+    ours, theirs = (_drawbacks(series, sequence, enhanced) for series in (best, other))
+    if reason := next((reason for reason in ours if ours[reason] != theirs[reason]), None):
+        return f"{other.summary}: {reason}"
+    example = f"--series {sequence}={best.label}"
+    raise InputError(f"{sequence} could be {listed([best, other], ' or ')}; choose, as in {example}")
 
 
 def _review_reasons(chosen: Mapping[str, Series], named: Mapping[str, Series]) -> Iterator[str]:
@@ -80,8 +136,6 @@ def _review_reasons(chosen: Mapping[str, Series], named: Mapping[str, Series]) -
             yield f"{plain.name}, taken as T1, comes after T1c and may have contrast too"
         if contradicts_its_tag(plain):
             yield f"{plain.name}, taken as T1, names a contrast agent"
-    if enhanced and not plain and "T1c" not in named and not names_an_agent(enhanced):
-        yield f"only its description says that {enhanced.name} has contrast"
 
 
 def _stands_in(derived: Series, originals: Iterable[Series]) -> bool:
@@ -116,8 +170,20 @@ def _one_examination(found: Sequence[Series], named: Iterable[Series]) -> list[S
             for series in chosen
         )
         mixed = "patients" if len({series[0].patient for series in chosen}) > 1 else "dates"
-        raise InputError(f"several {mixed} are mixed: {each}; part them, or name one examination's by --series")
+        raise InputError(f"several {mixed} are mixed: {each}; separate them, or name one examination's by --series")
     return chosen[0]
+
+
+def _guess_by_order(silent: list[Series]) -> tuple[list[Series], list[Series], bool]:
+    """If any has contrast, the last has, and if any has none, the first. An empty agent's tag marks the later ones."""
+    if len(silent) < 2:
+        return silent, [], False
+    plain, tagged = ([each for each in silent if has_agent_tag(each) == state] for state in (False, True))
+    if plain and tagged:
+        return plain, tagged, True
+    whole = [each for each in silent if _covers_brain(each) and not is_uncorrected(each)]
+    first, *_, last = sorted(whole if len(whole) > 1 else silent, key=lambda series: series.number)
+    return [first], [last], True
 
 
 def _by_contrast(t1_weighted: list[Series], named: Mapping[str, Series]) -> tuple[list[Series], list[Series], bool]:
@@ -130,7 +196,7 @@ def _by_contrast(t1_weighted: list[Series], named: Mapping[str, Series]) -> tupl
     silent = [series for series in t1_weighted if series not in known]
     tag_tells = len(set(map(names_an_agent, [*known, *silent]))) > 1 or len([*known, *silent]) == 1
     if not known and not tag_tells:
-        return (silent[:1], silent[1:], True) if len(silent) == 2 else (silent, silent, False)
+        return _guess_by_order(silent)
     injection = min((series.number for series, enhanced in known.items() if enhanced), default=math.inf)
     known |= {series: names_an_agent(series) and (tag_tells or series.number > injection) for series in silent}
     return [each for each in t1_weighted if not known[each]], [each for each in t1_weighted if known[each]], False

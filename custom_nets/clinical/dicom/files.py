@@ -1,12 +1,9 @@
-"""The DICOM files in a folder or zip archive, read where they lie: no copy of patient data is left on disk.
+"""DICOM files, alone or in a zip archive, read where they lie: no copy of patient data is left on disk.
 
 Paths often hold the patient's name, so no message here quotes one.
 """
 
 import io
-import logging
-import os
-import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -19,14 +16,10 @@ import pydicom
 from pydicom import Dataset
 
 from custom_nets.core.errors import InputError
+from custom_nets.studies.finding.tree import starts_like_dicom
 
-MOST_FILES = 50_000
 MOST_BYTES = 1 << 31
 _UNREADABLE = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
-
-# Both libraries quote a tag that they find malformed, and that may be the patient's name or birth date.
-warnings.filterwarnings("ignore", module="pydicom|highdicom")
-logging.getLogger("pydicom").propagate = logging.getLogger("highdicom").propagate = False
 
 
 @dataclass(frozen=True)
@@ -35,6 +28,11 @@ class DicomFile:
 
     path: Path
     member: str | None = None
+
+    @property
+    def place(self) -> Path:
+        """Its folder, or its archive."""
+        return self.path.parent if self.member is None else self.path
 
     def content(self) -> bytes:
         with _reading():
@@ -49,50 +47,33 @@ class DicomFile:
         return dataset
 
 
-def headers(root: Path) -> Iterator[tuple[DicomFile, Dataset]]:
-    """Each DICOM file at or below ``root``, whatever its name, without its pixels."""
+def read_headers(path: Path) -> Iterator[tuple[DicomFile, Dataset]]:
+    """The DICOM file at ``path``, or each in that zip archive, without its pixels. A damaged one's header is empty."""
     with _reading():
-        for count, (file, stream) in enumerate(_streams(root)):
-            if count == MOST_FILES:
-                raise InputError(f"the study has over {MOST_FILES:,} files; give one patient's examination")
-            start = stream.read(132)
-            # Old archives leave out the preamble, and start with the tags of group 2 or 8.
-            if start[128:] == b"DICM" or start[:2] in (b"\x02\0", b"\x08\0"):
+        for file, stream in _streams(path):
+            name = Path(file.member or path).name.lower()
+            if starts_like_dicom(stream.read(132)) and name != "dicomdir":
                 stream.seek(0)
                 try:
-                    yield file, pydicom.dcmread(stream, stop_before_pixels=True, force=True)
-                except _UNREADABLE:
-                    raise
+                    header: Dataset = pydicom.dcmread(stream, stop_before_pixels=True, force=True)
                 except Exception:  # A lost slice shows as a gap in its series.
-                    continue
+                    header = Dataset()
+                yield file, header
+            elif name.endswith((".dcm", ".ima")) and not name.startswith("."):
+                yield file, Dataset()
 
 
-def _streams(root: Path) -> Iterator[tuple[DicomFile, IO[bytes]]]:
-    for path in _files(root):
-        if path.suffix.lower() != ".zip" or path.name.startswith("._"):
-            with path.open("rb") as stream:
-                yield DicomFile(path), stream
-            continue
-        with zipfile.ZipFile(path) as archive:
-            for entry in archive.infolist():
-                if entry.file_size > MOST_BYTES:
-                    raise InputError(f"the archive holds a file of over {MOST_BYTES >> 30} GB; leave that file out")
-                with archive.open(entry) as stream:
-                    yield DicomFile(path, entry.filename), stream
-
-
-def _files(root: Path) -> Iterator[Path]:
-    def refuse(error: OSError) -> None:
-        raise error
-
-    if root.is_file():
-        yield root
+def _streams(path: Path) -> Iterator[tuple[DicomFile, IO[bytes]]]:
+    if path.suffix.lower() != ".zip":
+        with path.open("rb") as stream:
+            yield DicomFile(path), stream
         return
-    entered = set()
-    for folder, subfolders, names in os.walk(root, onerror=refuse, followlinks=True):
-        entered.add(os.path.realpath(folder))
-        subfolders[:] = sorted(name for name in subfolders if os.path.realpath(Path(folder, name)) not in entered)
-        yield from filter(Path.is_file, (Path(folder, name) for name in sorted(names)))
+    with zipfile.ZipFile(path) as archive:
+        for entry in archive.infolist():
+            if entry.file_size > MOST_BYTES:
+                raise InputError(f"the archive holds a file of over {MOST_BYTES >> 30} GB; leave that file out")
+            with archive.open(entry) as stream:
+                yield DicomFile(path, entry.filename), stream
 
 
 @contextmanager

@@ -2,32 +2,38 @@
 
 import hashlib
 import itertools
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from pydicom import Dataset
-from pydicom.multival import MultiValue
+from pydicom.tag import Tag
 
-from custom_nets.clinical.dicom.files import DicomFile, headers
-from custom_nets.clinical.dicom.privacy import without_identity
+from custom_nets.clinical.dicom.files import DicomFile
+from custom_nets.clinical.dicom.tags import tag_text, tag_texts
+from custom_nets.studies.finding.words import known_words
 from custom_nets.studies.study import Source
 
-# The tags that are kept, each with the name that an enhanced (multi-frame) image gives it, if that differs.
-_TAGS = {
-    "ImageType": "FrameType",
-    "EchoTime": "EffectiveEchoTime",
-    "InversionTime": "InversionTimes",
-    "ContrastBolusAgent": "ContrastBolusAgentAdministered",
-} | dict.fromkeys(
-    """SOPInstanceUID SeriesInstanceUID StudyInstanceUID PatientID PatientName PatientBirthDate StudyDate SeriesDate
-    SeriesNumber SeriesDescription ProtocolName RepetitionTime ScanningSequence DiffusionBValue Rows Columns
+# What an enhanced (multi-frame) image calls some tags, and their classic names.
+_ENHANCED_NAMES = {
+    "FrameType": "ImageType",
+    "EffectiveEchoTime": "EchoTime",
+    "InversionTimes": "InversionTime",
+    "ContrastBolusAgentAdministered": "ContrastBolusAgent",
+}
+_KEYWORDS = (
+    *"""SOPClassUID SOPInstanceUID SeriesInstanceUID StudyInstanceUID PatientID PatientName PatientBirthDate StudyDate
+    SeriesDate SeriesNumber SeriesDescription ProtocolName RepetitionTime ScanningSequence EchoPulseSequence
+    EchoPlanarPulseSequence AcquisitionContrast ComplexImageComponent DiffusionBValue StackID Rows Columns
     ImagePositionPatient ImageOrientationPatient PixelSpacing RescaleSlope RescaleIntercept""".split(),  # noqa: SIM905
-    "",
+    *_ENHANCED_NAMES.values(),
+    *_ENHANCED_NAMES,
 )
+_TAGS = {keyword: Tag(keyword) for keyword in _KEYWORDS}
+_TELL_STACKS_APART = ("StudyDate", "PatientID", "SeriesInstanceUID", "ImageType", "ComplexImageComponent", "StackID")
 _GEOMETRY = {"ImagePositionPatient": 3, "ImageOrientationPatient": 6, "PixelSpacing": 2}
 _PLANES = ("sagittal", "coronal", "axial")
 
@@ -54,7 +60,7 @@ class Slice:
     def number(self, keyword: str, absent: float = 0.0) -> float:
         return float(next(iter(self.numbers(keyword)), absent))
 
-    @property
+    @cached_property
     def normal(self) -> np.ndarray:
         return np.cross(*self.numbers("ImageOrientationPatient").reshape(2, 3))
 
@@ -122,66 +128,61 @@ class Series(Source):
 
     @property
     def summary(self) -> str:
-        """Enough to tell it from others, and nothing that names the patient."""
-        text = without_identity(self.description, *self.patient[1:])
-        return f'{self.label} "{text}" ({len(self.slices)} {self.first.plane} slices)'
+        """Enough to tell it from others. Of its description only known words are shown, so no name can be."""
+        words = " ".join(word[0] for word in known_words(self.description))
+        return f'{self.label} "{words}" ({len(self.slices)} {self.first.plane} slices)'
 
     def digest(self) -> str:
         """Of the files' contents, whatever their names."""
         return hashlib.sha256(b"".join(hashlib.sha256(file.content()).digest() for file in self.files)).hexdigest()
 
 
-def find_series(root: Path) -> list[Series]:
-    """The MR series at or below ``root``. Echoes, phase images and planes that share a series are parted."""
-    groups: dict[tuple, dict[tuple, Slice]] = defaultdict(dict)
-    lost: Counter[str] = Counter()
-    for file, header in headers(root):
-        if not (slices := list(_slices(file, header))) and header.get("Modality") == "MR":
-            lost[str(header.get("SeriesInstanceUID"))] += 1
-        for each in slices:
-            examination = (each.text(key) for key in ("StudyDate", "PatientID", "SeriesInstanceUID", "ImageType"))
-            key = (each.number("SeriesNumber"), *examination, round(each.number("EchoTime")), each.plane)
-            # The same image may have been exported twice.
-            groups[key][each.text("SOPInstanceUID"), each.frame, each.text("ImagePositionPatient")] = each
-    found = []
-    for number, keys in itertools.groupby(sorted(groups), lambda key: key[0]):
-        stacks = [list(groups[key].values()) for key in keys]
-        for index, stack in enumerate(stacks):
-            normal, letters = stack[0].normal, "z" * (index // 26) + chr(ord("a") + index % 26)
-            slices = [stack[i] for i in np.argsort([each.numbers("ImagePositionPatient") @ normal for each in stack])]
-            label, uid = f"{number:.0f}{letters * (len(stacks) > 1)}", stack[0].text("SeriesInstanceUID")
-            found.append(Series(path=root, label=label, slices=slices, lost_files=lost[uid]))
-    return found
-
-
-def _slices(file: DicomFile, header: Dataset) -> Iterator[Slice]:
-    if header.get("Modality") != "MR":
+def read_slices(file: DicomFile, header: Dataset) -> Iterator[Slice]:
+    """Each frame of an MR image that has a place in space."""
+    if tag_text(header, "Modality") != "MR":
         return
-    shared = _tags(header) | _group_tags(*header.get("SharedFunctionalGroupsSequence") or [])
-    for frame, groups in enumerate(header.get("PerFrameFunctionalGroupsSequence") or [Dataset()]):
-        found = Slice(file, frame, shared | _group_tags(groups))
+    try:
+        shared = _tags(header) | _group_tags(*header.get("SharedFunctionalGroupsSequence") or [])
+        frames = [shared | _group_tags(own) for own in header.get("PerFrameFunctionalGroupsSequence") or [Dataset()]]
+    except Exception:  # Sequences are parsed only now, and may be cut short.
+        return
+    for frame, tags in enumerate(frames):
+        found = Slice(file, frame, tags)
         if all(len(found.numbers(keyword)) == length for keyword, length in _GEOMETRY.items()):
             yield found
 
 
+def sort_into_series(slices: Iterable[Slice], lost_files: Mapping[str | None, int], root: Path) -> list[Series]:
+    """Echoes, phase images, stacks and planes that share a series are separated."""
+    groups: dict[tuple, dict[tuple, Slice]] = defaultdict(dict)
+    for each in slices:
+        key = (each.number("SeriesNumber"), *map(each.text, _TELL_STACKS_APART), round(each.number("EchoTime")))
+        # The same image may have been exported twice.
+        groups[*key, each.plane][each.text("SOPInstanceUID"), each.frame, each.text("ImagePositionPatient")] = each
+    found = []
+    for stack in (list(groups[key].values()) for key in sorted(groups)):
+        order = np.argsort([each.numbers("ImagePositionPatient") @ stack[0].normal for each in stack])
+        lost = lost_files.get(stack[0].text("SeriesInstanceUID"), 0)
+        found.append(Series(path=root, label="", slices=[stack[index] for index in order], lost_files=lost))
+    return number_series(found)
+
+
+def number_series(found: Iterable[Series]) -> list[Series]:
+    """Each with its label, in order."""
+    labelled = []
+    for number, group in itertools.groupby(sorted(found, key=lambda each: each.number), lambda each: each.number):
+        for index, series in enumerate(stacks := list(group)):
+            letters = "z" * (index // 26) + chr(ord("a") + index % 26)
+            labelled.append(replace(series, label=f"{number:.0f}{letters * (len(stacks) > 1)}"))
+    return labelled
+
+
 def _group_tags(*groups: Dataset) -> dict[str, str]:
-    items = (
-        item
-        for group in groups
-        for element in group
-        if element.VR == "SQ" and not element.is_private
-        for item in element.value
-    )
-    return {keyword: text for item in items for keyword, text in _tags(item).items()}
+    elements = (group[tag] for group in groups for tag in group.keys() if not tag.is_private)  # noqa: SIM118
+    items = (item for element in elements if element.VR == "SQ" for item in element.value)
+    return {keyword: text for item in items for keyword, text in _tags(item).items() if text}
 
 
 def _tags(dataset: Dataset) -> dict[str, str]:
-    def text(keyword: str) -> str:
-        try:
-            value: Any = dataset.get(keyword) if keyword else None
-        except Exception:  # Tags are decoded only now, and anonymisers leave malformed ones.
-            return ""
-        parts = value if isinstance(value, MultiValue | list) else [value]
-        return "\\".join(str(part).strip() for part in parts if part is not None)
-
-    return {keyword: found for keyword, enhanced in _TAGS.items() if (found := text(keyword) or text(enhanced))}
+    present = [keyword for keyword, tag in _TAGS.items() if tag in dataset]
+    return {_ENHANCED_NAMES.get(keyword, keyword): text for keyword, text in tag_texts(dataset, present).items()}

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from nibabel.affines import from_matvec
+from pydicom import uid
+from pydicom.pixels import get_decoder
 from scipy import ndimage
 
 from custom_nets.clinical.dicom.files import DicomFile
@@ -16,7 +18,7 @@ from custom_nets.studies.reading.images import LPS_TO_RAS, MAX_VOXELS, Grid, che
 from custom_nets.studies.reading.scan import background_of, one_volume
 from custom_nets.studies.study import Source
 
-# Scanners round positions. A slice that strays further, as a share of the slice spacing, is out of step.
+# Scanners round positions. A slice that strays further, as a share of the slice spacing, is misplaced.
 _POSITION_TOLERANCE = 0.1
 
 
@@ -110,12 +112,26 @@ def series_grid(series: Series) -> Grid:
     return Grid.from_affine(shape, affine)
 
 
+def _require_decoder(syntax: uid.UID, bits: int | None, series: Series) -> None:
+    """Only a package under the GPL decodes JPEG of 12 bits, so it is the user's to install."""
+    if syntax == uid.JPEGExtended12Bit and bits != 8 and "pylibjpeg" not in get_decoder(syntax).available_plugins:
+        remedy = "export it uncompressed, or pip install pylibjpeg-libjpeg"
+        raise InputError(f"{series.name} is compressed as 12-bit JPEG, for which no decoder is installed; {remedy}")
+    try:
+        decodable = get_decoder(syntax).is_available
+    except NotImplementedError:
+        decodable = False
+    if not decodable:
+        raise InputError(f"{series.name} is stored as {syntax.name}, which cannot be decoded; export it uncompressed")
+
+
 def _pixels(series: Series) -> np.ndarray:
     size = (int(series.first.number("Rows")), int(series.first.number("Columns")))
 
     @functools.lru_cache(maxsize=1)
     def frames(file: DicomFile) -> np.ndarray:
         dataset = file.dataset()
+        _require_decoder(dataset.file_meta.TransferSyntaxUID, dataset.get("BitsStored"), series)
         return dataset.pixel_array.reshape(int(dataset.get("NumberOfFrames") or 1), *size)
 
     def rescaled(each: Slice) -> np.ndarray:
@@ -124,7 +140,7 @@ def _pixels(series: Series) -> np.ndarray:
 
     try:
         return np.stack(list(map(rescaled, series.slices))).T
-    except InputError:
+    except (InputError, MemoryError):
         raise
     except Exception:  # Each decoder has errors of its own.
         raise InputError(f"the pixels of {series.name} are damaged or in colour; export it again") from None

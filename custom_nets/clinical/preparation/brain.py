@@ -7,7 +7,7 @@ import numpy as np
 from deepbet import BrainExtraction
 from scipy import ndimage
 
-from custom_nets.core.morphology import bounding_box
+from custom_nets.core.morphology import bounding_box, dilate, sized_components
 from custom_nets.core.overlap import dice
 from custom_nets.studies.checks.plausibility import Finding
 
@@ -15,6 +15,8 @@ PLAUSIBLE_ML = (600, 2400)
 LEAST_ROUNDNESS = 0.75
 DOUBTFUL_AGREEMENT, WRONG_AGREEMENT = 0.93, 0.85
 LARGEST_CUT_CM2 = 30
+# A lesion is this many deviations brighter than the brain, and is followed this far beyond the mask.
+_LESION_DEVIATIONS, _LESION_REACH_MM, _LEAST_LESION_MM3 = 1.5, 12, 1000
 _REMEDY = "give your own by --brain_mask"
 
 
@@ -29,6 +31,24 @@ def extract_brain(head: np.ndarray) -> np.ndarray:
 @functools.cache
 def _extractor() -> BrainExtraction:
     return BrainExtraction(no_gpu=True)
+
+
+def lesion_beyond(brain: np.ndarray, image: np.ndarray) -> np.ndarray:
+    """The part of a bright lesion that the mask cuts off. Extraction may miss a tumour at the surface.
+
+    The dark skull separates the lesion from the scalp, and what is under 5 mm thick is not followed.
+    """
+    box, beyond = bounding_box(brain, _LESION_REACH_MM), np.zeros_like(brain)
+    brain, image = brain[box], image[box]
+    low, usual, high = np.percentile(image[brain][::8], (16, 50, 84))
+    bright = image > usual + _LESION_DEVIATIONS * (high - low) / 2
+    thick = ndimage.minimum_filter(bright, 5)
+    parts, sizes = sized_components(thick & brain)
+    lesion = (sizes >= _LEAST_LESION_MM3)[parts]
+    if lesion.any():
+        lesion = ndimage.binary_dilation(lesion, iterations=_LESION_REACH_MM, mask=thick)
+        beyond[box] = dilate(lesion, 3) & bright & ~brain
+    return beyond
 
 
 def without_dim_rim(foreground: np.ndarray, image: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from nibabel.affines import from_matvec
 
 from custom_nets.clinical.dicom.choice import contrast_error
 from custom_nets.clinical.dicom.volumes import Volume, read_volume, rescaled_grid
-from custom_nets.clinical.discovery import RawStudy
+from custom_nets.clinical.study import RawStudy
 from custom_nets.studies.checks.plausibility import Finding, review_reasons_from
 from custom_nets.studies.reading.frame import Frame
 from custom_nets.studies.reading.images import Grid
@@ -24,8 +24,9 @@ class RawScan:
 
     Attributes:
         volumes: each sequence as it was read.
-        motions: for each, the rigid motion (4, 4) that brings it into register.
+        motions: for each, the rigid motion (4, 4) that co-registers it.
         brain: 1 in the brain and 0 outside it; ``brain_source`` says how it was found.
+        restored_ml: of a lesion at the surface that the extraction had cut off.
     """
 
     study: RawStudy
@@ -34,6 +35,7 @@ class RawScan:
     brain: Volume = field(init=False)
     brain_source: str = ""
     review_reasons: list[str] = field(default_factory=list)
+    restored_ml: float = 0
 
     @classmethod
     def read(cls, study: RawStudy) -> "RawScan":

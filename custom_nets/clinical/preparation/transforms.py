@@ -1,5 +1,6 @@
 """From a raw ``study`` through a ``raw_scan`` to the pipeline's ``scan`` and ``image``."""
 
+import copy
 import logging
 import re
 from collections.abc import Iterator, Mapping
@@ -16,18 +17,20 @@ from scipy.spatial.transform import Rotation
 from custom_nets.clinical.dicom.choice import contrast_error
 from custom_nets.clinical.dicom.series import Series
 from custom_nets.clinical.dicom.volumes import Volume, mask_on, rescaled_grid
-from custom_nets.clinical.discovery import RawStudy
 from custom_nets.clinical.preparation.brain import (
     PLAUSIBLE_ML,
     agreement_findings,
     extract_brain,
+    lesion_beyond,
     shape_findings,
     without_dim_rim,
     without_fine_gaps,
 )
+from custom_nets.clinical.preparation.contrast import LEAST_BRIGHT_TAIL, bright_tail, contrast_doubts
 from custom_nets.clinical.preparation.edge_match import edge_matches
 from custom_nets.clinical.preparation.raw_scan import RawScan
 from custom_nets.clinical.preparation.registration import Target
+from custom_nets.clinical.study import RawStudy
 from custom_nets.core.errors import InputError
 from custom_nets.core.morphology import bounding_box
 from custom_nets.core.options import switch
@@ -48,6 +51,7 @@ DOUBTFUL_MATCH, WRONG_MATCH = 1.3, 1.18
 DOUBTFUL_COVERAGE, WRONG_COVERAGE = 0.95, 0.6
 MOST_ROTATION_DEGREES = 45
 CONTRAST_MARGIN = 4.0
+DOUBTFUL_RESTORED_ML = 2.0
 _STRIPPED_DICE = 0.8
 _ON_THE_HEAD = 0.8
 _EXTRACTED, _STRIPPED = "extracted", "already skull-stripped"
@@ -139,6 +143,23 @@ class ConfirmBraind(PreparationStepd):
             yield from agreement_findings(first & seen, second)
 
 
+class RestoreLesiond(PreparationStepd):
+    """Adds to an extracted brain what it cuts off a lesion that is bright in FLAIR or in T1c."""
+
+    def findings(self, raw: RawScan) -> Iterator[Finding]:
+        if raw.brain_source != _EXTRACTED:
+            return
+        brain, restored = raw.brain.voxels > 0, np.zeros(raw.whole_grid.shape, bool)
+        for name in {"FLAIR", "T1c"} & raw.volumes.keys():
+            restored |= lesion_beyond(brain, raw.whole(name))
+        restored &= raw.reference.covers(raw.whole_grid)
+        raw.brain = Volume(ndimage.binary_fill_holes(brain | restored).astype(np.float32), raw.whole_grid)
+        raw.restored_ml = int(np.count_nonzero(restored)) / 1000
+        if raw.restored_ml > DOUBTFUL_RESTORED_ML:
+            text = f"the brain mask was extended by {raw.restored_ml:.0f} mL around a lesion at the surface"
+            yield Finding(f"{text}, so check its edge there", "")
+
+
 class CheckCoveraged(PreparationStepd):
     """Whether each sequence shows the whole brain, but for the outer 3 mm, on which brain masks differ."""
 
@@ -153,15 +174,15 @@ class CheckCoveraged(PreparationStepd):
 
 
 class RawToScand(Transform):
-    """Makes ``scan``, on the reference's own grid, and the ``record`` of how. Here the images tell T1 from T1c."""
+    """Makes ``scan``, on the reference's own grid, and the ``record`` of how. The images tell and confirm T1c."""
 
     def __call__(self, data: StudyData) -> StudyData:
         raw, scan = data["raw_scan"], _scan_of(data["raw_scan"])
         if raw.study.contrast_unknown:
-            if _contrast_is_swapped(scan):
-                raw = _swapped(raw)
-                scan = _scan_of(raw)
+            if (settled := _settle_contrast(raw, scan)) is not raw:
+                raw, scan = settled, _scan_of(settled)
             logger.info("%s: the images show contrast in %s", raw.study.case, raw.study.images["T1c"].name)
+        scan.review_reasons += contrast_doubts(scan)
         return {**data, "raw_scan": raw, "scan": scan, "preparation": _record(raw, scan)}
 
 
@@ -192,12 +213,19 @@ def _scan_of(raw: RawScan) -> Scan:
     )
 
 
-def _contrast_is_swapped(scan: Scan) -> bool:
+def _settle_contrast(raw: RawScan, scan: Scan) -> RawScan:
     features, names = pair_features(scan), {name: name for name in scan.images}
     as_named, swapped = (shipped_appearance().reading(features, each).cost for each in (names, _exchanged(names)))
-    if abs(as_named - swapped) < CONTRAST_MARGIN:
+    if abs(as_named - swapped) >= CONTRAST_MARGIN:
+        return _swapped(raw) if swapped < as_named else raw
+    if not raw.study.t1_optional or bright_tail(scan, "T1c") < LEAST_BRIGHT_TAIL:
         raise contrast_error(scan.study.images)
-    return swapped < as_named
+    images = {name: source for name, source in raw.study.images.items() if name != "T1"}
+    reason = f"{raw.study.images['T1'].name} was not used as T1, because it may have contrast agent too"
+    reduced = copy.copy(raw)
+    reduced.study, reduced.volumes = replace(raw.study, images=images), {name: raw.volumes[name] for name in images}
+    reduced.review_reasons = [*raw.review_reasons, reason]
+    return reduced
 
 
 def _exchanged(by_sequence: Mapping[str, Any]) -> dict[str, Any]:
@@ -208,11 +236,12 @@ def _swapped(raw: RawScan) -> RawScan:
     """With T1 and T1c exchanged, and so in the other one's space."""
     back = np.linalg.inv(raw.motions["T1"])
     motions = {name: back @ motion for name, motion in _exchanged(raw.motions).items()}
-    study = replace(raw.study, images=_exchanged(raw.study.images))
+    study = replace(raw.study, images=_exchanged(raw.study.images), alternatives=_exchanged(raw.study.alternatives))
     review_reasons = [
         re.sub(r"\bT1c?\b", lambda name: "T1c" if name[0] == "T1" else "T1", reason) for reason in raw.review_reasons
     ]
-    swapped = RawScan(study, _exchanged(raw.volumes), motions, raw.brain_source, review_reasons)
+    review_reasons.append("the images show contrast in the earlier of two T1 series, which is unusual")
+    swapped = RawScan(study, _exchanged(raw.volumes), motions, raw.brain_source, review_reasons, raw.restored_ml)
     swapped.brain = raw.brain.moved(back)
     return swapped
 
@@ -222,6 +251,8 @@ def _record(raw: RawScan, scan: Scan) -> dict[str, Any]:
     sequences = {
         name: {
             "source": f"series {source.summary}" if isinstance(source, Series) else source.name,
+            "not_chosen": raw.study.alternatives.get(name, []),
+            "slice_spacing_mm": round(float(raw.volumes[name].grid.spacing.max()), 2),
             "shift_mm": round(float(np.linalg.norm(apply_affine(raw.motions[name], centre) - centre)), 2),
             "rotation_degrees": round(_degrees(raw.motions[name]), 2),
             "coverage": round(float(np.count_nonzero(scan.images[name]) / np.count_nonzero(scan.brain)), 3),
@@ -230,6 +261,7 @@ def _record(raw: RawScan, scan: Scan) -> dict[str, Any]:
         for name, source in raw.study.images.items()
     }
     brain = {"source": raw.brain_source, "volume_ml": round(float(scan.foreground_ml[raw.study.reference]), 1)}
+    brain["restored_ml"] = round(raw.restored_ml, 1)
     return {"reference": raw.study.reference, "sequences": sequences, "brain": brain}
 
 

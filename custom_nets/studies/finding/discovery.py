@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from custom_nets.core.errors import InputError
 from custom_nets.core.options import PathLike, user_path
@@ -17,6 +18,7 @@ from custom_nets.studies.finding.unused import ARCHIVE, NAMING, OTHER_FORMAT, is
 from custom_nets.studies.study import Source, Study
 
 _MOST_VISITS = 8
+AnyStudy = TypeVar("AnyStudy", bound=Study)
 
 
 class NoStudies(InputError):
@@ -41,12 +43,16 @@ def find_studies(
         files: the file of each sequence, in place of ``dataset_dir``.
     """
     wanted = wanted_sequences(sequences)
-    order = None if channel_order is None else parse_sequences(channel_order, "--channel_order")
+    order = parse_channel_order(channel_order)
     named = {name: user_path(path, f"--{name.lower()}") for name, path in (files or {}).items() if path is not None}
     if named and dataset_dir is not None:
         raise InputError("give either a folder of studies or one file for each sequence, not both")
     studies = [_named_study(named)] if named else _studies_at(user_path(dataset_dir, "--dataset_dir"), order)
     return [restrict_sequences(study, wanted, takes_available(sequences)) for study in studies]
+
+
+def parse_channel_order(option: str | Iterable[str] | None) -> tuple[str, ...] | None:
+    return None if option is None else parse_sequences(option, "--channel_order")
 
 
 def refuse_shared_names(studies: Iterable[Study], case_list: Path) -> None:
@@ -74,11 +80,11 @@ def _studies_at(root: Path, order: tuple[str, ...] | None) -> list[Study]:
 def _studies_below(root: Path, order: tuple[str, ...] | None) -> list[Study]:
     unreachable: dict[Path, str] = {}
     paths = list(walk(root, unreachable.__setitem__))
-    others = [p for p in paths if not is_image(p) and (ARCHIVE.search(p.name) or is_dicom(p))]
+    others = [p for p in paths if not _is_image(p) and (ARCHIVE.search(p.name) or is_dicom(p))]
     # A dangling link that is named like an image is its own study's error.
-    links = [path for path in unreachable if is_image(path)]
-    studies, problems = studies_among([*filter(is_image, paths), *links], root, order, others)
-    problems |= {path: f"{path} {reason}" for path, reason in unreachable.items() if path not in links}
+    links = [path for path in unreachable if _is_image(path)]
+    studies, problems = studies_among([*filter(_is_image, paths), *links], root, order, others)
+    problems |= {path: f"{path}: {reason}" for path, reason in unreachable.items() if path not in links}
     if not studies and (summaries := read_summaries(root)) and not (studies := corrected_studies(summaries)):
         raise NoStudies(f"{root} holds results, but none is corrected; edit or save again their <case>.nii.gz")
     if not studies and problems:
@@ -86,7 +92,7 @@ def _studies_below(root: Path, order: tuple[str, ...] | None) -> list[Study]:
     return studies + as_failures(problems, root, studies)
 
 
-def is_image(path: Path) -> bool:
+def _is_image(path: Path) -> bool:
     return bool(IMAGE_SUFFIX.search(path.name) or OTHER_FORMAT.search(path.name))
 
 
@@ -122,7 +128,7 @@ def _named_study(files: dict[str, Path]) -> Study:
     return Study(case, {sequence: Source(path) for sequence, path in files.items()}, patient=patient_of(case))
 
 
-def restrict_sequences(study: Study, wanted: tuple[str, ...], optional: bool = False) -> Study:
+def restrict_sequences(study: AnyStudy, wanted: tuple[str, ...], optional: bool = False) -> AnyStudy:
     images = {name: study.images[name] for name in SEQUENCES if name in wanted and name in study.images}
     missing = [name for name in wanted if name not in images]
     if study.problem is None and missing and not (optional and images):

@@ -37,7 +37,7 @@ def image_files(root: Path, skip_our_output: bool = True) -> Iterator[Path]:
     """Every image below ``root``. A dangling link counts if it is named like one, and fails when it is read."""
     unreachable: dict[Path, str] = {}
     files = list(walk(root, unreachable.__setitem__, skip_our_output))
-    raise_all(f"{path} {reason}" for path, reason in unreachable.items() if not os.path.islink(path))
+    raise_all(f"{path}: {reason}" for path, reason in unreachable.items() if not os.path.islink(path))
     return (path for path in (*files, *unreachable) if IMAGE_SUFFIX.search(path.name))
 
 

@@ -16,7 +16,7 @@ def walk(root: Path, unreachable: Callable[[Path, str], object], skip_our_output
     """
 
     def unlisted(error: OSError) -> None:
-        unreachable(Path(error.filename), f"cannot be listed ({error.strerror}); check its path and permissions")
+        unreachable(Path(error.filename), f"cannot list the folder ({error.strerror}); check its path and permissions")
 
     if root.is_file():
         yield root
@@ -34,7 +34,7 @@ def walk(root: Path, unreachable: Callable[[Path, str], object], skip_our_output
             if os.path.isfile(path):
                 yield path
             elif not os.path.exists(path):
-                unreachable(path, "is a dangling link or cannot be reached; mount its target, or remove it")
+                unreachable(path, "cannot follow a dangling link; mount its target, or remove it")
 
 
 def starts_like_dicom(start: bytes) -> bool:

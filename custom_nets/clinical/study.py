@@ -1,0 +1,96 @@
+"""A study as the scanner left it."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import cast
+
+from custom_nets.clinical.dicom.series import Series
+from custom_nets.clinical.dicom.volumes import Volume, read_volume, series_grid
+from custom_nets.core.errors import InputError
+from custom_nets.studies.finding.names import day_in
+from custom_nets.studies.study import Source, Study
+
+
+@dataclass(frozen=True)
+class RawStudy(Study):
+    """
+    Attributes:
+        brain_mask: the user's own, in the space of T1c.
+        contrast_unknown: the tags do not tell whether T1 and T1c are the right way round.
+        t1_optional: if the images do not tell either, the study may go without T1.
+        review_reasons: about the choice of series.
+        alternatives: for each sequence, the other series that fit it, and why they were not chosen.
+    """
+
+    brain_mask: Path | None = None
+    contrast_unknown: bool = False
+    t1_optional: bool = False
+    review_reasons: tuple[str, ...] = ()
+    alternatives: Mapping[str, list[str]] = field(default_factory=dict)
+
+    def describe_choice(self) -> Iterator[str]:
+        for name, source in self.images.items():
+            if isinstance(source, Series):
+                pending = ", if the images agree" if self.contrast_unknown and name.startswith("T1") else ""
+                others = "".join(f"; not {other}" for other in self.alternatives.get(name, ()))
+                yield f"{name} is series {source.summary}{pending}{others}"
+
+    def header_problem(self) -> str | None:
+        """Why the study cannot be read, as far as its headers tell."""
+        try:
+            for source in self.images.values():
+                if isinstance(source, Series):
+                    series_grid(source)
+        except InputError as error:
+            return str(error)
+        return self.problem
+
+    def contents(self) -> dict[str, str]:
+        return {name: source["sha256"] for name, source in self.inputs().items()}
+
+    def inputs(self) -> dict[str, dict[str, str]]:
+        series = {name: each for name, each in self.images.items() if isinstance(each, Series)}
+        files = {name: each for name, each in self.images.items() if name not in series}
+        inputs = Study(self.case, files, problem=self.problem).inputs()
+        inputs |= {name: {"file": str(each), "sha256": each.digest()} for name, each in series.items()}
+        if self.brain_mask:
+            mask = f"the brain mask for {inputs[self.reference]['file']}"
+            with self._mask_unnamed():
+                inputs["brain_mask"] = {"file": mask, "sha256": self.digest(self.brain_mask)}
+        if self.contrast_unknown:
+            inputs["first of T1 and T1c"], inputs["second of T1 and T1c"] = inputs.pop("T1"), inputs.pop("T1c")
+        return inputs
+
+    def read_brain_mask(self) -> Volume:
+        with self._mask_unnamed():
+            return read_volume(Source(cast(Path, self.brain_mask)))
+
+    @contextmanager
+    def _mask_unnamed(self) -> Iterator[None]:
+        """Its path may hold the patient's name."""
+        try:
+            yield
+        except InputError as error:
+            path = cast(Path, self.brain_mask)
+            raise InputError(
+                str(error).replace(str(path), "the brain mask").replace(path.name, "the brain mask")
+            ) from None
+
+
+def identify(series: Series, shared_uid: bool = False) -> RawStudy:
+    """The study that a series belongs to, as yet without images. Its name and patient are pseudonyms."""
+    uid = series.first.text("StudyInstanceUID") or series.first.text("SeriesInstanceUID")
+    person, day = series.patient if any(series.patient) else (uid,), day_in(series.date)
+    return RawStudy(
+        f"study-{_digest(uid, *(*person, series.date) * shared_uid)[:10]}",
+        patient=f"patient-{_digest(*person)[:10]}",
+        # The shift is the same for all of a patient's studies, so it hides their dates and keeps their intervals.
+        day=day and day + int(_digest("shift", *person)[:6], 16),
+    )
+
+
+def _digest(*parts: str) -> str:
+    return hashlib.sha256("\n".join(parts).encode()).hexdigest()

@@ -1,0 +1,124 @@
+"""A tree of 20 synthetic examinations, from the download to fine-tuned weights.
+
+The heads are shrunk to save time. So the size checks are overruled, and a threshold stands in for brain extraction.
+"""
+
+import re
+import shutil
+from datetime import date, timedelta
+
+import numpy as np
+import pydicom
+import pytest
+
+import custom_nets
+from benchmarks.dicom_studies import PROTOCOL, merge_as_enhanced, slab, sliced, write_series
+from custom_nets import InputError
+from custom_nets.apps.cli import main
+from custom_nets.core.overlap import dice
+from custom_nets.networks import load_ensemble
+from custom_nets.studies.reading.images import Grid, read_image, write_image
+from tests.support import AFFINE, TINY, load, read_csv, save, small_head, summary_of
+
+SHAPE = (48, 56, 22)
+SLICES = slab(AFFINE[:3, 3] + (30, 37, 29), SHAPE, (1.5, 1.5, 3))
+FILE_NAMES = {"T1": "2_AXT1", "T1c": "7_AXT1POST", "T2": "3_t2_tse", "FLAIR": "4_fla"}
+
+
+def scanned(name, seed):
+    return sliced(small_head(seed)[name], AFFINE, SLICES, SHAPE)
+
+
+def write_examination(tree, number):
+    """Examinations 0 to 3 and 16 to 19 are of the same four patients, 90 days apart."""
+    person, day = f"Secret{number % 16}", date(2020, 1, 1) + timedelta(90 * (number // 16))
+    layout = ("archive", "enhanced", "zip", "files", "flat")[number % 16 % 5]
+    identity = {"PatientName": f"{person}^A", "PatientID": person, "StudyDate": f"{day:%Y%m%d}"}
+    folder = tree / (f"p{number % 16}" if layout == "files" else person) / str(day)
+    for name in ("T1c", "T2", "FLAIR", "T1")[: 4 - number % 2]:
+        if layout == "files":
+            save(folder / f"{FILE_NAMES[name]}.nii.gz", scanned(name, number), SLICES)
+            continue
+        description = f"{PROTOCOL[name]['SeriesDescription']} {person}"
+        tags = PROTOCOL[name] | identity | {"StudyInstanceUID": f"2.25.{number + 1}", "SeriesDescription": description}
+        place = {"archive": folder / f"{tags['SeriesNumber']}.000000-{description}", "flat": tree / "DICOM"}
+        paths = write_series(place.get(layout, folder), scanned(name, number), SLICES, tags)
+        if (number, name) == (5, "T1c"):
+            paths[9].unlink()
+        elif layout == "enhanced":
+            merge_as_enhanced(paths)
+    if layout == "zip":
+        archive = shutil.make_archive(folder, "zip", folder)
+        shutil.rmtree(folder)
+        if number == 7:
+            with open(archive, "r+b") as file:
+                file.truncate(9000)
+
+
+@pytest.fixture(autouse=True)
+def threshold_for_brain(monkeypatch):
+    monkeypatch.setattr("custom_nets.clinical.preparation.transforms.extract_brain", lambda head: head > 0)
+
+
+def test_from_a_tree_to_a_correction_to_fine_tuned_weights(tiny_run, tmp_path, capsys, caplog):
+    tree, out = tmp_path / "tree", tmp_path / "out"
+    for number in range(20):
+        write_examination(tree, number)
+    caplog.set_level("INFO", "custom_nets")
+    source = [str(tree), "--raw", "--sequences", "available"]
+    command = ["segment", *source, "-o", str(out), "--prepared", "--skip_checks", "--weights", str(tiny_run)]
+
+    assert main(["check", *source]) == 1
+    assert re.findall(r": (found|refused)\n", capsys.readouterr().out).count("found") == 18
+    assert main(command) == 1
+    printed, rows = capsys.readouterr(), read_csv(out / "cohort.csv")
+    errors = sorted(re.findall("error: .*", printed.err))
+    assert len(errors) == 2 and "damaged or encrypted archive" in errors[0] and "unevenly spaced" in errors[1]
+    done = [row for row in rows if row["status"] != "failed"]
+    assert (len(rows), len(done), len({row["patient"] for row in done})) == (20, 18, 14)
+    assert sorted((row["visit"], row["day"]) for row in done) == [("1", "0")] * 14 + [("2", "90")] * 4
+    assert {(row["sequences"], row["slice_spacing_mm"]) for row in done} == {
+        ("T1 T1c T2 FLAIR", "3.0"),
+        ("T1c T2 FLAIR", "3.0"),
+    }
+    assert all(float(row["WT_volume_ml"]) > 0 for row in done)
+    assert len(list(out.glob("*/*.dcm"))) == 14
+    texts = [path.read_text() for path in out.rglob("*") if path.suffix in (".json", ".csv", ".html")]
+    assert "Secret" not in " ".join([*printed, caplog.text, *texts, *map(str, out.rglob("*"))])
+
+    case = next(out.glob("*/*.dcm")).stem
+    (labels,), grid = read_image(path := out / case / f"{case}.nii.gz")
+    write_image(path, corrected := np.where(labels == 2, 0, labels), grid)
+    written_at = {path: path.stat().st_mtime_ns for path in out.glob("*/*.json")}
+    assert main(command) == 1
+    assert [path.stem for path, time in written_at.items() if path.stat().st_mtime_ns != time] == [case]
+    result, seg = summary_of(out, case), pydicom.dcmread(out / case / f"{case}.dcm")
+    assert result["regions"]["WT"]["volume_ml"] == pytest.approx(result["model"]["regions"]["TC"]["volume_ml"])
+    assert 0 < seg.pixel_array.sum() == np.count_nonzero(corrected) < np.count_nonzero(labels)
+    assert [row["case"] for row in read_csv(out / "cohort.csv") if row["corrected"] == "True"] == [case]
+    assert (
+        dice(load(out / case / f"{case}_flair.nii.gz") > 0, load(out / case / f"{case}_brain_mask.nii.gz") > 0) > 0.98
+    )
+
+    options = {"weights": tiny_run, "sequences": "available", "skip_checks": True, "overlays": [TINY]}
+    tuned = load_ensemble(custom_nets.train(out, tmp_path / "run", **options))
+    assert len(tuned.training_record["patients"]) == len(load_ensemble(tiny_run).training_record["patients"]) + 1
+
+
+def test_training_on_a_list_of_raw_studies(tmp_path):
+    write_examination(tmp_path / "tree", 0)
+    truth = np.where(sliced(small_head(0)["seg"] > 0, AFFINE, SLICES, SHAPE) >= 0.5, 1, 0).astype(np.uint8)
+    write_image(tmp_path / "drawn.nii.gz", truth, Grid.from_affine(SHAPE, SLICES))
+    (tmp_path / "list.csv").write_text("case,dicom,labels,label_scheme\na,tree,drawn.nii.gz,whole_tumour\n")
+    custom_nets.train(tmp_path / "list.csv", tmp_path / "run", raw=True, overlays=[TINY], skip_checks=True)
+    (cached,) = tmp_path.glob("run/cache/*.npy")
+    assert np.count_nonzero(np.load(cached)[-1]) == pytest.approx(truth.sum() * 1.5 * 1.5 * 3, rel=0.1)
+
+
+def test_a_seg_that_fails_costs_no_other_file(segment, tmp_path, monkeypatch):
+    write_examination(tmp_path / "tree", 1)
+    monkeypatch.setattr("highdicom.seg.Segmentation", None)
+    with pytest.raises(InputError, match="allow no DICOM SEG"):
+        segment(tmp_path / "tree", raw=True, sequences="T1c", case="a", skip_checks=True)
+    assert {"a.nii.gz", "a.html"} <= summary_of(tmp_path / "out", "a")["outputs"].keys()
+    assert "no DICOM SEG" in read_csv(tmp_path / "out/cohort.csv")[0]["reasons"]
