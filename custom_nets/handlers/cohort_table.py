@@ -14,7 +14,7 @@ _FIGURES = ("volume_ml", "low_ml", "high_ml", "estimated_dice", "vvc")
 COLUMNS = (
     *("case", "status", *(f"{region}_{name}" for region in REGIONS for name in _FIGURES), "lesions", "reasons"),
     *(f"{region}_review" for region in REGIONS),
-    *("corrected", "patient", "visit", "day", "sequences", "slice_spacing_mm"),
+    *("corrected", "patient", "visit", "day", "sequences", "slice_mm"),
 )
 Row = dict[str, str]
 
@@ -33,7 +33,7 @@ def cohort_rows(results: Sequence[Mapping[str, Any]], failures: Mapping[str, Map
 
 
 def _figures(result: Mapping[str, Any]) -> dict[str, Any]:
-    row = {name: result.get(name) for name in ("case", "status", "corrected", "slice_spacing_mm")}
+    row = {name: result.get(name) for name in ("case", "status", "corrected", "slice_mm")}
     for region, figures in result["regions"].items():
         low, high = figures["volume_interval_ml"] or (None, None)
         cells = {**figures, "low_ml": low, "high_ml": high}

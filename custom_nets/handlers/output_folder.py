@@ -154,7 +154,7 @@ class OutputFolder:
         data = engine.state.output
         study, result = data["scan"].study, data["result"]
         staging, final = self.staging(study.case), self.folder / study.case
-        result |= study.particulars() | {"slice_spacing_mm": _slice_spacing(data)} | self._provenance[study.case]
+        result |= study.particulars() | self._provenance[study.case]
         result["outputs"] = {path.name: study.digest(path) for path in sorted(staging.iterdir())}
         _write_summary(staging, result)
         if stored := self._stored(study):
@@ -177,12 +177,6 @@ class OutputFolder:
 
 def _write_summary(folder: Path, result: Mapping[str, Any]) -> None:
     write_text(folder / f"{result['case']}.json", json.dumps(result, indent=2, allow_nan=False) + "\n")
-
-
-def _slice_spacing(data: StudyData) -> float:
-    """That of the thickest slices."""
-    grids = [each.grid for each in data["raw_scan"].volumes.values()] if "raw_scan" in data else []
-    return round(float(max(grid.spacing.max() for grid in [data["scan"].frame.grid, *grids])), 2)
 
 
 def _is_readable_image(path: Path) -> bool:

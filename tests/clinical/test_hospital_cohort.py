@@ -77,7 +77,7 @@ def test_from_a_tree_to_a_correction_to_fine_tuned_weights(tiny_run, tmp_path, c
     done = [row for row in rows if row["status"] != "failed"]
     assert (len(rows), len(done), len({row["patient"] for row in done})) == (20, 18, 14)
     assert sorted((row["visit"], row["day"]) for row in done) == [("1", "0")] * 14 + [("2", "90")] * 4
-    assert {(row["sequences"], row["slice_spacing_mm"]) for row in done} == {
+    assert {(row["sequences"], row["slice_mm"]) for row in done} == {
         ("T1 T1c T2 FLAIR", "3.0"),
         ("T1c T2 FLAIR", "3.0"),
     }

@@ -119,7 +119,7 @@ def test_edits_to_the_table_survive(segment, study, tmp_path):
     cases.write_text(cases.read_text().replace("-3", "-4"))
     segment(cases, sequences="available")
     (row,) = read_csv(table)
-    cells = [row[name] for name in ("checked by", "change", "list_status", "sequences", "slice_spacing_mm")]
+    cells = [row[name] for name in ("checked by", "change", "list_status", "sequences", "slice_mm")]
     assert cells == ["redo the core", "-4", "alive", "T1c FLAIR", "1.0"]
     assert not list(tmp_path.glob("out/cohort-*"))
 

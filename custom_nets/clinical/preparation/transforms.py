@@ -252,7 +252,7 @@ def _record(raw: RawScan, scan: Scan) -> dict[str, Any]:
         name: {
             "source": f"series {source.summary}" if isinstance(source, Series) else source.name,
             "not_chosen": raw.study.alternatives.get(name, []),
-            "slice_spacing_mm": round(float(raw.volumes[name].grid.spacing.max()), 2),
+            "slice_mm": round(float(raw.volumes[name].grid.spacing.max()), 2),
             "shift_mm": round(float(np.linalg.norm(apply_affine(raw.motions[name], centre) - centre)), 2),
             "rotation_degrees": round(_degrees(raw.motions[name]), 2),
             "coverage": round(float(np.count_nonzero(scan.images[name]) / np.count_nonzero(scan.brain)), 3),
