@@ -21,8 +21,9 @@ lint: .venv/installed
 
 install-label: .venv-label/installed
 
+# The tests start a dozen processes, and without cached bytecode each would compile torch and TensorFlow again.
 test-label: .venv-label/installed
-	.venv-label/bin/pytest tests/extras/test_*.py
+	PYTHONDONTWRITEBYTECODE= .venv-label/bin/pytest tests/extras/test_*.py
 
 demo/synthetic: | .venv/installed
 	.venv/bin/gliomaseg phantom -o $@

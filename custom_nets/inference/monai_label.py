@@ -5,16 +5,11 @@ from typing import Any
 
 from monai.transforms import Transform
 
-from custom_nets.core.labels import REGION_SUFFIXES
-from custom_nets.core.options import choice
-from custom_nets.inference.entropy import as_percent
 from custom_nets.studies.finding.served import served_study
-
-_MAPS = {f"uncertainty_{suffix}": index for index, suffix in enumerate(REGION_SUFFIXES.values())}
 
 
 class StudyFromRequestd(Transform):
-    """Makes ``study`` from the path of a 4D file. Other callers give a study, and pass unchanged."""
+    """Makes ``study`` from the path of a served image. Other callers give a study, and pass unchanged."""
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         return data if "study" in data else {**data, "study": served_study(Path(data["image"]))}
@@ -28,15 +23,12 @@ class SamplesFromRequestd(Transform):
 
 
 class AnswerRequestd(Transform):
-    """Gives MONAI Label's writer its geometry and its one image: the labels, or the map to ``show`` in their place."""
+    """Gives MONAI Label's writer its one image, the labels, and their geometry."""
 
-    def __init__(self, show: str | list[str]) -> None:
-        self.region = choice({"labels": None, **_MAPS}, show, "show")
+    def __init__(self, show: object = None) -> None:
+        del show
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         if "pred" not in data:
             return data
-        frame, answer = data["scan"].frame, data["labels"]
-        if self.region is not None:
-            answer = frame.paste(as_percent(next(iter(data["uncertainty"].values()))[self.region]))
-        return {**data, "pred": answer, "image_meta_dict": {"original_affine": frame.grid.affine}}
+        return {**data, "pred": data["labels"], "pred_meta_dict": {"affine": data["scan"].frame.grid.affine}}

@@ -1,1 +1,1 @@
-"""The MONAI Label app, and staging studies for it. Only ``app`` and ``server`` need the extra ``[label]``."""
+"""The MONAI Label app, and staging studies for it. Staging and exporting work without the extra ``[label]``."""

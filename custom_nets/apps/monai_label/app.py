@@ -1,4 +1,4 @@
-"""The app: the bundle's own inference and training, with its error messages, and active learning."""
+"""The app: the bundle's own inference and training, labels by name, and active learning."""
 
 import threading
 import time
@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from fastapi import HTTPException
+from monailabel.config import settings
 from monailabel.interfaces.app import MONAILabelApp
 from monailabel.interfaces.datastore import Datastore
 from monailabel.interfaces.tasks.strategy import Strategy
 from monailabel.tasks.activelearning.random import Random
-from monailabel.tasks.infer.bundle import BundleInferTask
-from monailabel.tasks.train.bundle import BundleTrainTask
 
+from custom_nets.apps.monai_label.datastore import Submissions
+from custom_nets.apps.monai_label.tasks import FineTune, Segment
 from custom_nets.apps.monai_label.workspace import MODEL_NAME
-from custom_nets.core.errors import input_error_behind
 from custom_nets.core.memory import keep_freed_memory
 from custom_nets.core.version import __version__
 from custom_nets.trust.verdict import trust_score
@@ -22,26 +22,8 @@ from custom_nets.trust.verdict import trust_score
 _RESCORE_EVERY_S = 30
 
 
-class Segment(BundleInferTask):
-    """Loads weights strictly, and tells the client why a study was refused."""
-
-    def __init__(self, bundle: Path, conf: dict[str, str]) -> None:
-        super().__init__(str(bundle), conf, load_strict=True)
-        # Each request's options are written into one shared config.
-        self._one_at_a_time = threading.Lock()
-
-    def __call__(self, request: dict[str, Any], callbacks: Any = None) -> Any:
-        try:
-            with self._one_at_a_time:
-                return super().__call__(request, callbacks)
-        except Exception as error:
-            if cause := input_error_behind(error):
-                raise HTTPException(400, str(cause)) from error
-            raise
-
-
 class LeastTrusted(Strategy):
-    """The unlabelled study that the ensemble trusts least. Scores are kept until the weights change."""
+    """The unlabelled study that the ensemble trusts least. A score holds for one release and weights file."""
 
     def __init__(self, segment: Segment, weights: Path) -> None:
         super().__init__("The unlabelled study that the ensemble trusts least")
@@ -54,19 +36,24 @@ class LeastTrusted(Strategy):
 
     def _score(self, datastore: Datastore, image: str) -> float | None:
         with self._scoring:
-            info, version = datastore.get_image_info(image), self.weights.stat().st_mtime_ns
+            info, version = datastore.get_image_info(image), f"{__version__} {self.weights.stat().st_mtime_ns}"
             if info.get("scored_with") != version:
                 try:
                     _, data = self.segment({"image": datastore.get_image_uri(image), "skip_writer": True})
-                    info = {"trust": trust_score(data["result"]), "review_reasons": data["result"]["review_reasons"]}
+                    info = {key: data["result"][key] for key in ("status", "review_reasons")}
+                    info["trust"] = trust_score(data["result"])
                 except HTTPException as refusal:
-                    info = {"trust": None, "review_reasons": [refusal.detail]}
+                    info = {"status": "failed", "review_reasons": [refusal.detail], "trust": None}
                 datastore.update_image_info(image, {**info, "scored_with": version})
             return info["trust"]
 
     def __call__(self, request: dict[str, Any], datastore: Datastore) -> dict[str, str] | None:
         scores = self.scores(datastore)
-        return {"id": min(sorted(scores), key=scores.__getitem__)} if scores else None
+        if not scores:
+            return None
+        case = min(sorted(scores), key=scores.__getitem__)
+        # Slicer shows nothing of an answer's JSON, but it does name the volume after this field.
+        return {"id": case, "PatientID": f"{case} ({datastore.get_image_info(case)['status']})"}
 
 
 class GliomaApp(MONAILabelApp):
@@ -79,11 +66,15 @@ class GliomaApp(MONAILabelApp):
             app_dir, studies, conf, name=MODEL_NAME, description=self.segment.description, version=__version__
         )
 
+    def init_datastore(self) -> Datastore:
+        extensions, reload = settings.MONAI_LABEL_DATASTORE_FILE_EXT, settings.MONAI_LABEL_DATASTORE_AUTO_RELOAD
+        return Submissions(self.studies, extensions=extensions, auto_reload=reload)
+
     def init_infers(self) -> dict[str, Any]:
         return {MODEL_NAME: self.segment}
 
     def init_trainers(self) -> dict[str, Any]:
-        return {MODEL_NAME: BundleTrainTask(str(self.bundle), self.conf, load_strict=True)}
+        return {MODEL_NAME: FineTune(self.bundle, self.conf)}
 
     def init_strategies(self) -> dict[str, Strategy]:
         return {"least_trusted": self.least_trusted, "random": Random()}

@@ -13,8 +13,10 @@ def label(
     port: int = 8000,
     channel_order: str | None = None,
     label_scheme: str | None = None,
+    stage_only: bool = False,
 ) -> None:
-    require_extra("monailabel", "label")
+    if not stage_only:
+        require_extra("monailabel", "label")
     from custom_nets.apps.monai_label.server import HOST, serve
     from custom_nets.apps.monai_label.workspace import Workspace
     from custom_nets.studies.finding.discovery import find_studies
@@ -23,10 +25,18 @@ def label(
     failures = space.stage(find_studies(cases, channel_order=channel_order), label_scheme)
     if not space.staged:
         raise_all(failures)
-    print(*(f"not staged: {line}" for line in failures), sep="\n", file=sys.stderr)
-    space.install_app()
-    print(f"serving {len(space.staged)} studies at http://{HOST}:{port} from {space.studies}", flush=True)
-    serve(space, port)
+    for line in failures:
+        print(f"not staged: {line}", file=sys.stderr)
+    if earlier := space.install_app():
+        print(f"the configs of another release were moved to {earlier}; repeat any changes that you made in them")
+    if outlined := space.outlined():
+        print(f"{len(outlined)} studies have only a mask of the whole tumour; to use it, set show to labels_in_outline")
+    print(f"to see all sequences: Slicer --python-script {shlex.quote(str(space.slicer_script))}")
+    if stage_only:
+        print(f"{len(space.staged)} studies are staged in {space.studies}")
+    else:
+        print(f"serving {len(space.staged)} studies at http://{HOST}:{port} from {space.studies}", flush=True)
+        serve(space, port)
 
 
 def export_labels(workspace: str, output_dir: str) -> None:

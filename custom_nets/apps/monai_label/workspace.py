@@ -1,36 +1,42 @@
-"""The folder that MONAI Label works in: a writable bundle, and each study as one 4D file."""
+"""The folder that MONAI Label works in: a writable bundle, the staged studies, and their labels."""
 
 import hashlib
 import json
-import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
+from custom_nets.apps.monai_label.staging import stage_images, view_file
 from custom_nets.core.errors import InputError, raise_all
-from custom_nets.core.labels import DEFAULT_SCHEME, REGIONS, SCHEMES, LabelScheme
+from custom_nets.core.labels import REGIONS, WT, LabelScheme
 from custom_nets.core.sequences import SEQUENCES
 from custom_nets.core.tables import as_csv
-from custom_nets.core.writing import write_text
+from custom_nets.core.writing import replacing, write_text
 from custom_nets.files import BUNDLE_ROOT
 from custom_nets.studies.checks.plausibility import check_scan
 from custom_nets.studies.finding.names import IMAGE_SUFFIX, stem
+from custom_nets.studies.finding.served import (
+    DATASTORE_INDEX,
+    SCHEME,
+    read_submission,
+    served_study,
+    stored_label_info,
+)
 from custom_nets.studies.finding.tree import WORKSPACE_INDEX
 from custom_nets.studies.reading.frame import regrid
-from custom_nets.studies.reading.images import read_image, write_image
+from custom_nets.studies.reading.images import Grid, count_volumes, read_image, write_image
 from custom_nets.studies.reading.label_files import read_labels, schemes_of
-from custom_nets.studies.reading.scan import aligned_volumes, read_scan
+from custom_nets.studies.reading.scan import read_scan
 from custom_nets.studies.study import Study
 
 MODEL_NAME = "gliomaseg"
-_DESCRIPTION = {
-    "channel_names": dict(enumerate(SEQUENCES)),
-    "labels": {"background": 0, "necrotic core": 1, "oedema": 2, "enhancing tumour": 3},
-}
+# The view that holds a given mask of the whole tumour.
+OUTLINE = "outline"
+_COLUMNS = ("case", *SEQUENCES, "image", "labels", "label_scheme", "patient", "grade")
 
 
 class Workspace:
@@ -38,23 +44,23 @@ class Workspace:
 
     def __init__(self, folder: Path) -> None:
         self.app, self.studies, self._index = folder / "app", folder / "studies", folder / WORKSPACE_INDEX
-        self.labels = self.studies / "labels" / "final"
+        self.bundle, self.labels = self.app / "model" / MODEL_NAME, self.studies / "labels" / "final"
+        self.slicer_script = folder / "show_sequences.py"
         self.staged: dict[str, dict[str, Any]] = json.loads(self._index.read_bytes()) if self._index.exists() else {}
 
-    def install_app(self) -> None:
-        bundle = self.app / "model" / MODEL_NAME
-        configs, release = sorted(BUNDLE_ROOT.glob("configs/*.*")), bundle / "configs" / ".release"
-        digest = hashlib.sha256(b"".join(path.read_bytes() for path in configs)).hexdigest()
-        # Another release's configs name other classes. They are kept beside the new ones, for any edits in them.
+    def install_app(self) -> Path | None:
+        """Another release's configs name other classes, so they are moved aside. Returns where to, if they were."""
+        configs, release = sorted(BUNDLE_ROOT.glob("configs/*.*")), self.bundle / "configs" / ".release"
+        digest, earlier = hashlib.sha256(b"".join(path.read_bytes() for path in configs)).hexdigest(), None
         if release.parent.exists() and not (release.exists() and release.read_text() == digest):
-            release.parent.rename(tempfile.mkdtemp(prefix="earlier-configs-", dir=bundle))
+            earlier = release.parent.replace(tempfile.mkdtemp(prefix="earlier-configs-", dir=self.bundle))
         write_text(release, digest)
-        # Contents only: an installation may be read-only, and the copy must not be.
         for source in (*configs, BUNDLE_ROOT / "models" / "model.pt"):
-            if not (target := bundle / source.relative_to(BUNDLE_ROOT)).exists():
-                target.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(source, target)
+            if not (target := self.bundle / source.relative_to(BUNDLE_ROOT)).exists():
+                _copy(source, target)
+        _copy(Path(__file__).with_name(self.slicer_script.name), self.slicer_script)
         write_text(self.app / "main.py", "from custom_nets.apps.monai_label.app import GliomaApp  # noqa: F401\n")
+        return earlier
 
     def stage(self, studies: Sequence[Study], label_scheme: str | None) -> list[str]:
         """Returns one line for each study that could not be staged."""
@@ -64,45 +70,21 @@ class Workspace:
                 self._stage(study, schemes.get(study.case))
             except InputError as error:
                 failures.append(str(study.error(error)))
+        # Slicer cannot open the 4D files that earlier releases staged, and their originals may be gone by now.
+        for image in (image for image in map(self.image, self.staged) if count_volumes(image) == len(SEQUENCES)):
+            try:
+                stage_images(served_study(image), image)
+            except InputError as error:
+                failures.append(str(error))
         return failures
 
-    def _stage(self, study: Study, scheme: LabelScheme | InputError | None) -> None:
-        contents, entry = study.contents(), self.staged.get(study.case, {})
-        if entry and entry["contents"] != contents:
-            raise InputError(f"other images are staged under this name in {self.studies}; choose another folder")
-        if isinstance(scheme, InputError):
-            raise scheme
-        if scheme and scheme.regions != REGIONS:
-            raise InputError(f"{study.label_file} does not tell the tissues apart; move it away to label them")
-        if not entry:
-            check_scan(read_scan(study))
-            volumes, grid, _ = aligned_volumes(study)
-            write_image(self._image(study.case), np.stack([volumes[name][0] for name in SEQUENCES], axis=-1), grid)
-            write_text(self.studies / "dataset.json", json.dumps(_DESCRIPTION))
-            entry = self.staged[study.case] = {"contents": contents, "patient": study.patient, "grade": study.grade}
-        try:
-            if scheme and entry.get("expert_labels") != (digest := study.digest(study.label_file)):
-                if (present := self._label_file(study.case)) and study.digest(present) != entry.get("staged_labels"):
-                    raise InputError(f"{study.label_file} has changed, and so has {present}; remove the one to give up")
-                self._convert(study.label_file, scheme, study.case, path := self.labels / f"{study.case}.nii.gz")
-                entry |= {"expert_labels": digest, "staged_labels": study.digest(path)}
-        finally:
-            write_text(self._index, json.dumps(self.staged, indent=2))
-
-    def _convert(self, source: Path, scheme: LabelScheme, case: str, target: Path) -> None:
-        """To labels 1, 2 and 3 on the study's own grid."""
-        grid = read_image(self._image(case))[1]
-        labels = regrid(*read_labels(source), grid, order=0)
-        write_image(target, SCHEMES[DEFAULT_SCHEME].to_labels(scheme.to_regions(labels)), grid)
-
-    def _image(self, case: str) -> Path:
+    def image(self, case: str) -> Path:
         return self.studies / f"{case}.nii.gz"
 
-    def _label_file(self, case: str) -> Path | None:
-        """A viewer may save in another format than the last one did; the newest counts."""
-        files = [path for path in self.labels.glob("*") if IMAGE_SUFFIX.search(path.name)]
-        own = [path for path in files if stem(path).removesuffix(".seg") == case]
-        return max(own, key=lambda path: path.stat().st_mtime, default=None)
+    def outlined(self) -> list[str]:
+        """The cases that came with a mask of the whole tumour, and have no label yet."""
+        cases = (case for case in self.staged if view_file(self.image(case), OUTLINE).exists())
+        return [case for case in cases if not self._label_file(case)]
 
     def export(self, folder: Path) -> Path:
         """Writes each label as ``<case>_seg.nii.gz`` on its study's own grid, and returns a list for training."""
@@ -111,12 +93,79 @@ class Workspace:
             raise InputError(f"there are no labels in {self.labels}; submit some first")
         if folder.exists() and any(folder.iterdir()):
             raise InputError(f"{folder} is not empty; export to a new folder")
-        studies = [Study(case, labels=(file,), stated_scheme=DEFAULT_SCHEME) for case, file in files.items()]
-        schemes, rows = schemes_of(studies, None), []
-        raise_all(str(scheme) for scheme in schemes.values() if isinstance(scheme, InputError))
+        failures, rows = [], []
         for case, file in files.items():
-            self._convert(file, cast(LabelScheme, schemes[case]), case, folder / f"{case}_seg.nii.gz")
-            row = {"case": case, "image": self._image(case), "labels": f"./{case}_seg.nii.gz"}
-            rows.append(row | {"label_scheme": DEFAULT_SCHEME} | self.staged[case])
-        write_text(folder / "cases.csv", as_csv(rows, ("case", "image", "labels", "label_scheme", "patient", "grade")))
+            study, image = served_study(self.image(case)), self.image(case)
+            try:
+                labels = read_submission(file, stored_label_info(image, file), image)
+                self._write_label(folder / f"{case}_seg.nii.gz", case, *labels)
+            except InputError as error:
+                failures.append(str(study.error(error)))
+                continue
+            images = {name if each.volume is None else "image": each.path for name, each in study.images.items()}
+            row = {"case": case, "labels": f"./{case}_seg.nii.gz", "label_scheme": SCHEME.name}
+            rows.append(row | images | self.staged[case])
+        if rows:
+            write_text(folder / "cases.csv", as_csv(rows, _COLUMNS))
+        raise_all(failures)
         return folder / "cases.csv"
+
+    def _stage(self, study: Study, scheme: LabelScheme | InputError | None) -> None:
+        contents, entry, image = study.contents(), self.staged.get(study.case), self.image(study.case)
+        if entry and entry["contents"] != contents:
+            raise InputError(f"other images are staged under this name in {self.studies}; choose another folder")
+        if isinstance(scheme, InputError):
+            raise scheme
+        if not entry:
+            check_scan(read_scan(study))
+        if not entry or count_volumes(image) != 1:
+            stage_images(study, image)
+        self.staged.setdefault(study.case, {"contents": contents, "patient": study.patient, "grade": study.grade})
+        try:
+            if scheme:
+                self._stage_labels(study, scheme)
+        finally:
+            write_text(self._index, json.dumps(self.staged, indent=2))
+
+    def _stage_labels(self, study: Study, scheme: LabelScheme) -> None:
+        entry, image, digest = self.staged[study.case], self.image(study.case), study.digest(study.label_file)
+        if entry.get("expert_labels") == digest:
+            return
+        labels, grid = read_labels(study.label_file)
+        regions = scheme.to_regions(labels)
+        if scheme.regions != REGIONS:
+            # As a label, it would teach the ensemble that the tumour has no core.
+            shown = read_image(image)[1]
+            write_image(view_file(image, OUTLINE), regrid(regions[WT].view(np.uint8), grid, shown, order=0), shown)
+            return
+        if (present := self._label_file(study.case)) and study.digest(present) != entry.get("staged_labels"):
+            raise InputError(f"{study.label_file} has changed, and so has {present}; remove the one to give up")
+        self._forget_submission(study.case)
+        self._write_label(path := self.labels / image.name, study.case, SCHEME.to_labels(regions), grid)
+        entry |= {"expert_labels": digest, "staged_labels": study.digest(path)}
+
+    def _forget_submission(self, case: str) -> None:
+        """Or the segment names of a label that was given up would renumber the file that takes its place."""
+        if (index := self.studies / DATASTORE_INDEX).exists():
+            datastore = json.loads(index.read_bytes())
+            if datastore["objects"].get(case, {}).get("labels", {}).pop("final", None):
+                write_text(index, json.dumps(datastore, indent=2))
+
+    def _write_label(self, target: Path, case: str, labels: np.ndarray, own_grid: Grid) -> None:
+        """On the study's own grid, with the geometry fields of its T1c."""
+        if (study := served_study(self.image(case))).problem:
+            raise InputError(study.problem)
+        grid = study.images[study.reference].read()[1]
+        write_image(target, regrid(labels, own_grid, grid, order=0), grid)
+
+    def _label_file(self, case: str) -> Path | None:
+        """A viewer may save in another format than the last one did; the newest counts."""
+        files = [path for path in self.labels.glob("*") if IMAGE_SUFFIX.search(path.name)]
+        own = [path for path in files if stem(path).removesuffix(".seg") == case]
+        return max(own, key=lambda path: path.stat().st_mtime, default=None)
+
+
+def _copy(source: Path, target: Path) -> None:
+    """Contents only: an installation may be read-only, and the copy must not be."""
+    with replacing(target) as file:
+        file.write(source.read_bytes())

@@ -82,21 +82,38 @@ def read_image(path: Path) -> tuple[np.ndarray, Grid]:
     """A file's volumes (volume, x, y, z), scaled as its header says, and their grid."""
     try:
         opened, shape = _open(path)
-        size, volumes, volumes_first = _split_shape(shape)
-        if not 0 < math.prod(size) <= MAX_VOXELS or volumes > 4:
-            limit = f"4 volumes of {MAX_VOXELS:,} voxels"
-            raise InputError(f"{path} claims {'x'.join(map(str, shape))} voxels, and the limit is {limit}; crop it")
-        voxels, grid = _read_nifti(path, opened, size) if _is_nifti(path) else _read_itk(opened, size)
-        affine = grid.affine
-        grid.header_problem()  # Decodes the qform, which can be invalid too.
+        size = _checked_size(shape, path)
+        voxels, grid = _read_nifti(path, opened, size) if _is_nifti(path) else _from_itk(opened.Execute(), size)
+        return _checked_volumes(voxels, grid, shape, path)
     except _UNREADABLE as error:
         raise InputError(_why_unreadable(path, error)) from error
-    if voxels.dtype.kind not in "iuf":
-        raise InputError(f"{path} holds {voxels.dtype} voxels; save it with one real number for each voxel")
-    check_grid(affine, path)
-    if volumes_first:
-        return voxels.reshape(volumes, *size), grid
-    return np.moveaxis(voxels.reshape(*size, volumes), -1, 0), grid
+
+
+def read_image_in_memory(image: Any, source: object) -> tuple[np.ndarray, Grid]:
+    """The same for a nibabel or SimpleITK image, which is left unchanged. ``source`` is named in errors."""
+    import SimpleITK
+
+    try:
+        if isinstance(image, SimpleITK.Image):
+            shape = (*image.GetSize(), image.GetNumberOfComponentsPerPixel())
+            return _checked_volumes(*_from_itk(image, _checked_size(shape, source)), shape, source)
+        if isinstance(image, nib.Nifti1Pair):
+            # An image's affine can be newer than its header. A new image brings the two in line, as saving would.
+            header = type(image)(image.dataobj, image.affine, image.header).header
+            grid = Grid(_checked_size(image.shape, source), header)
+            return _checked_volumes(np.asarray(image.dataobj), grid, image.shape, source)
+    except _UNREADABLE as error:
+        raise InputError(f"cannot read {source} ({first_line(error)}); load it again") from error
+    kinds = "a path, a nibabel NIfTI image or a SimpleITK image"
+    raise InputError(f"{source} is of type {type(image).__name__}; give {kinds}, so that its geometry is known")
+
+
+def read_text_fields(path: Path) -> dict[str, str]:
+    """The named fields in the header of an NRRD or MetaImage file that has been read before. NIfTI has none."""
+    if _is_nifti(path):
+        return {}
+    reader = _open(path)[0]
+    return {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
 
 
 def check_grid(affine: np.ndarray, source: object) -> None:
@@ -106,16 +123,21 @@ def check_grid(affine: np.ndarray, source: object) -> None:
         raise InputError(f"{source} has voxels of {found} mm, not a grid of {low} to {high} mm; correct its header")
 
 
-def write_image(path: Path, voxels: np.ndarray, grid: Grid) -> None:
-    """Write (x, y, z, ...) as .nii.gz with the grid's geometry. No other field is copied: it might name the patient."""
+def as_nifti(voxels: np.ndarray, grid: Grid) -> nib.Nifti1Image:
+    """(x, y, z, ...) with the grid's geometry. No other field is copied: it might name the patient."""
     image_class = nib.Nifti2Image if isinstance(grid.header, nib.Nifti2Header) else nib.Nifti1Image
-    image = image_class(voxels, affine=None, dtype=voxels.dtype)
+    header = image_class(voxels, affine=None, dtype=voxels.dtype).header
     for name in _GEOMETRY_FIELDS:
-        image.header[name] = grid.header[name]
-    image.header["pixdim"][:4] = grid.header["pixdim"][:4]
-    image.header["xyzt_units"] = grid.header["xyzt_units"]
+        header[name] = grid.header[name]
+    header["pixdim"][:4] = grid.header["pixdim"][:4]
+    header["xyzt_units"] = grid.header["xyzt_units"]
+    return image_class(voxels, header.get_best_affine(), header)
+
+
+def write_image(path: Path, voxels: np.ndarray, grid: Grid) -> None:
+    """As .nii.gz."""
     with replacing(path) as file:
-        file.write(igzip.compress(image.to_bytes(), compresslevel=1, mtime=0))
+        file.write(igzip.compress(as_nifti(voxels, grid).to_bytes(), compresslevel=1, mtime=0))
 
 
 def _is_nifti(path: Path) -> bool:
@@ -146,6 +168,26 @@ def _split_shape(shape: tuple[int, ...]) -> tuple[tuple[int, ...], int, bool]:
     return shape[:3], math.prod(shape[3:]), False
 
 
+def _checked_size(shape: tuple[int, ...], source: object) -> tuple[int, ...]:
+    """The size of one volume, before any memory is taken for it."""
+    size, volumes, _ = _split_shape(shape)
+    if not 0 < math.prod(size) <= MAX_VOXELS or volumes > 4:
+        limit = f"4 volumes of {MAX_VOXELS:,} voxels"
+        raise InputError(f"{source} claims {'x'.join(map(str, shape))} voxels, and the limit is {limit}; crop it")
+    return size
+
+
+def _checked_volumes(voxels: np.ndarray, grid: Grid, shape: tuple[int, ...], source: object) -> tuple[np.ndarray, Grid]:
+    grid.header_problem()  # Decodes the qform, which can be invalid too.
+    if voxels.dtype.kind not in "iuf":
+        raise InputError(f"{source} holds {voxels.dtype} voxels; save it with one real number for each voxel")
+    check_grid(grid.affine, source)
+    size, volumes, volumes_first = _split_shape(shape)
+    if volumes_first:
+        return voxels.reshape(volumes, *size), grid
+    return np.moveaxis(voxels.reshape(*size, volumes), -1, 0), grid
+
+
 def _read_nifti(path: Path, image: Any, size: tuple[int, ...]) -> tuple[np.ndarray, Grid]:
     length = image.dataobj.offset + math.prod(image.shape) * image.get_data_dtype().itemsize
     with igzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
@@ -160,10 +202,9 @@ def _read_nifti(path: Path, image: Any, size: tuple[int, ...]) -> tuple[np.ndarr
     return nib.volumeutils.apply_read_scaling(stored, proxy.slope, proxy.inter), Grid(size, image.header)
 
 
-def _read_itk(reader: Any, size: tuple[int, ...]) -> tuple[np.ndarray, Grid]:
+def _from_itk(image: Any, size: tuple[int, ...]) -> tuple[np.ndarray, Grid]:
     import SimpleITK
 
-    image = reader.Execute()
     voxels = SimpleITK.GetArrayFromImage(image).T
     if image.GetNumberOfComponentsPerPixel() > 1:
         voxels = np.moveaxis(voxels, 0, -1)
