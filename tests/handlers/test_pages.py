@@ -3,6 +3,7 @@
 import base64
 import copy
 import io
+import json
 import re
 import shutil
 import subprocess
@@ -21,19 +22,22 @@ from benchmarks.heads import HEAD, HEAD_BRAIN
 from custom_nets.core.sequences import SEQUENCES
 from custom_nets.handlers import ReportHandler
 from custom_nets.handlers.pages import render
-from custom_nets.handlers.pages.display import BRAIN_COLOUR, EDGE_COLOUR, TISSUE_COLOURS
+from custom_nets.handlers.pages.display import BRAIN_COLOUR, EDGE_COLOUR, TISSUE_COLOURS, Display
 from custom_nets.studies.phantom import synthetic_head
 from custom_nets.studies.reading.frame import Frame
 from custom_nets.studies.reading.images import Grid
 from custom_nets.studies.reading.scan import Scan
 from custom_nets.studies.study import Study
 from tests.browsers import BROWSERS, start_firefox
-from tests.support import ORIGINALS, load, read_csv, run, save, small_head, write_study
+from tests.support import ORIGINALS, load, read_csv, run, save, small_head, summary_of, write_study
 
 # The RAS axes that run across and down each picture, and the letters at its left and right.
 PLANES = {"axial": (0, 1, "RL"), "coronal": (0, 2, "RL"), "sagittal": (1, 2, "AP")}
 REAL_STUDIES = {"real LPS": "Brats18_CBICA_AME_1", "real RAS": "BraTS-SSA-00002-000"}
 ODD_NAME = "<b>x #1? 50% é"
+RECORD_SIDES = """void (CanvasRenderingContext2D.prototype.fillText = function (text, x) {
+  this.canvas.dataset[x < this.canvas.width / 2 ? "left" : "right"] = text;
+})"""
 needs_poppler = pytest.mark.skipif(not shutil.which("pdftotext"), reason="poppler-utils is not installed")
 
 
@@ -151,10 +155,7 @@ def test_every_view_shows_the_nifti_files_voxels_on_their_own_side(browser, repo
     browser.click(".lesion .place")
     choose(browser, uncertainty=None, crosshair=None, labels="off")
     plain = read_pictures(browser)
-    browser.run(
-        "void (CanvasRenderingContext2D.prototype.fillText = function (text, x) {"
-        "  this.canvas.dataset[x < this.canvas.width / 2 ? 'left' : 'right'] = text; })"
-    )
+    browser.run(RECORD_SIDES)
     choose(browser, labels="fill")
     captions, slices = browser.each("figcaption"), read_slices(browser)
     assert {caption.split(",")[0] for caption in captions} == {"T1", "T1c", "T2", "FLAIR"}
@@ -257,6 +258,8 @@ def test_each_lesion_leads_into_itself(browser, report):
         browser.click(f"#places li:nth-child({number}) .place")
         voxels = np.count_nonzero(parts == parts[read_crosshair(browser, report)])
         assert voxels * abs(np.linalg.det(report.affine)) / 1000 == pytest.approx(lesion["volume_ml"], abs=1e-3)
+        text = browser.each(f"#places li:nth-child({number})")[0]
+        assert f"mL, {lesion['side']}" in text and f"{lesion['diameters_mm'][1]:.0f} mm" in text
 
 
 def test_back_and_forward_keep_the_controls_and_the_pictures(browser, report):
@@ -304,6 +307,16 @@ def test_a_reason_about_a_sequence_shows_it_with_the_edges_of_t1c(browser, tmp_p
     assert coloured(read_pictures(browser)[0], EDGE_COLOUR).sum() > 100
 
 
+def test_a_reason_about_coverage_leads_to_the_gap(browser, tmp_path):
+    short = small_head()["FLAIR"] * (np.arange(small_head()["FLAIR"].shape[2]) >= 16)
+    (result,) = custom_nets.segment(write_study(tmp_path / "head", FLAIR=short), tmp_path / "out", skip_checks=True)
+    view(browser, describe(tmp_path / "out", result).page)
+    reason = next(n for n, text in enumerate(result["review_reasons"], 1) if "FLAIR covers only" in text)
+    browser.click(f"#reasons li:nth-child({reason}) .place")
+    assert read_controls(browser)["sequence"] == "FLAIR"
+    assert read_slices(browser)["axial"] < 16
+
+
 @pytest.fixture(scope="module")
 def raw_study(tmp_path_factory):
     """A real head with a face, at 2 mm: its page, its voxels and its brain."""
@@ -347,12 +360,41 @@ def test_a_page_of_fine_noisy_voxels_stays_under_5_mb(reports, tmp_path):
     }
     ReportHandler(SimpleNamespace(staging=lambda case: tmp_path, weights=[])).write(data)
     assert (tmp_path / "noise.html").stat().st_size < 5e6
+    display = Display(data)
+    named = np.ix_(*(np.array(numbers) - 1 for numbers in display.slice_numbers))
+    assert display.depth.size < noise.size
+    assert np.array_equal(display.images["T1"], display.to_grey("T1", noise[named]))
 
 
 def test_an_empty_region_reads_none_found(browser, tmp_path):
     (result,) = custom_nets.segment(write_study(tmp_path / "head"), tmp_path / "out", min_lesion_mm3=1e9)
     view(browser, describe(tmp_path / "out", result).page)
     assert browser.each("#verdict td:nth-child(2)") == ["none found"] * 3
+
+
+def test_a_correction_is_shown_in_place_of_the_models_mask(browser, tmp_path):
+    (result,) = custom_nets.segment(write_study(tmp_path / "head"), tmp_path / "out")
+    labels = np.zeros_like(small_head()["seg"])
+    labels[20:30, 30:40, 25:35], labels[0, 0, 0] = 3, 2
+    save(tmp_path / "out/head/head.nii.gz", labels)
+    report = describe(tmp_path / "out", *custom_nets.segment(tmp_path / "head", tmp_path / "out"))
+    view(browser, report.page)
+    assert f"whole tumour {result['regions']['WT']['volume_ml']:.1f}," in browser.each("#corrected")[0]
+    assert browser.each("#verdict td:nth-child(2)") == ["1.0"] * 3
+    browser.click(".lesion .place")
+    assert "enhancing tumour" in browser.each("#readout")[0]
+    assert "beyond these pictures" in browser.each(".lesion")[1]
+    browser.open(tmp_path / "out/cohort.html")
+    assert browser.each("#counts span")[-1] == "Corrected: 1"
+
+
+def test_files_without_an_orientation_get_no_sides(browser, tmp_path):
+    custom_nets.segment(write_study(tmp_path / "head", affine=None), tmp_path / "out")
+    view(browser, tmp_path / "out/head/head.html")
+    browser.run(RECORD_SIDES)
+    browser.press("u")
+    assert set(browser.each("canvas", "e.dataset.left + e.dataset.right")) == {"??"}
+    assert "side unknown" in browser.each(".lesion")[0]
 
 
 @pytest.fixture(scope="module")
@@ -378,18 +420,27 @@ def test_next_leads_through_the_studies_to_review_and_their_names_stay_text(brow
     browser.wait("document.getElementById('finished')?.hidden === false")
 
 
+def test_the_cohort_lists_a_result_of_the_last_release(browser, odd_cohort, tmp_path):
+    out = shutil.copytree(odd_cohort, tmp_path / "out")
+    old = summary_of(out, "=1+1") | {"review": False, "review_reasons": [], "calibrated": False}
+    del old["status"], old["corrected"], old["outputs"]["=1+1_thumbnail.jpg"]
+    for region in old["regions"].values():
+        del region["review"]
+    (out / "=1+1/=1+1.json").write_text(json.dumps(old))
+    custom_nets.segment(odd_cohort.with_name("cases") / ODD_NAME, out)
+    browser.open(out / "cohort.html")
+    assert browser.each("tr:not(:has(img)) .name, tr:not(:has(img)) .status") == ["=1+1", "Not assessed"]
+
+
 @pytest.fixture(scope="module")
 def large_cohort(reports, tmp_path_factory):
-    """Copies of one result: 50 to review, 1,000 as an earlier release wrote them, and one with a region unknown."""
+    """Copies of one result: 50 to review, 1,000 not assessed, and one with a region unknown."""
     results = [copy.deepcopy(reports("synthetic").result) for _ in range(5000)]
     for number, result in enumerate(results):
         reasons = ["T2 seems not to be co-registered with T1c (their brains overlap by 91%)"] * (number < 50)
-        result |= {"case": f"case-{number}", "review": bool(reasons), "review_reasons": reasons, "calibrated": True}
-        result["status"] = "review" if reasons else "ok"
+        result |= {"case": f"case-{number}", "review": bool(reasons), "review_reasons": reasons}
+        result["status"] = "review" if reasons else "ok" if number < 4000 else "unassessed"
         result["regions"]["WT"]["volume_ml"] = number * 7 % 5000 + 1 if number else None
-        if number >= 4000:
-            result["calibrated"] = False
-            del result["status"], result["regions"]["WT"]["review"]
     page = tmp_path_factory.mktemp("large") / "cohort.html"
     page.write_text(render("cohort.html", results=results, failures={"bad": "bad: no FLAIR"}), encoding="utf-8")
     return page

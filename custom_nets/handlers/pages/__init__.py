@@ -1,6 +1,5 @@
 """The HTML pages: their templates, scripts and pictures. A user's text stays text in them."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -10,13 +9,6 @@ from custom_nets.core.labels import REGION_NAMES
 PAGE_MARK = '<meta name="generator" content="gliomaseg">'
 THUMBNAIL_SUFFIX = "_thumbnail.jpg"
 _STATUS_NAMES = {"failed": "Failed", "review": "Review", "unassessed": "Not assessed", "ok": "No warning"}
-
-
-def _read_status(result: Mapping[str, Any]) -> str:
-    """The results of earlier releases state none."""
-    return result.get("status") or ("review" if result["review"] else "ok" if result["calibrated"] else "unassessed")
-
-
 _TEMPLATES = Environment(
     loader=PackageLoader(__name__, "."),
     autoescape=True,
@@ -25,7 +17,6 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.globals |= {"region_names": REGION_NAMES, "status_names": _STATUS_NAMES, "thumbnail": THUMBNAIL_SUFFIX}
-_TEMPLATES.filters["status"] = _read_status
 
 
 def render(template: str, **content: Any) -> str:

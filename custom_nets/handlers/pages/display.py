@@ -1,6 +1,6 @@
 """A study as its page shows it: 8-bit volumes on one grid, few enough voxels for a file that can be mailed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class Plane:
         return volume.transpose(self.normal, self.down, self.across)[through[self.normal], ::-1, ::-1]
 
 
-PLANES = {"axial": Plane(2, 0, 1, "RL"), "coronal": Plane(1, 0, 2, "RL"), "sagittal": Plane(0, 1, 2, "AP")}
+_PLANES = {"axial": Plane(2, 0, 1, "RL"), "coronal": Plane(1, 0, 2, "RL"), "sagittal": Plane(0, 1, 2, "AP")}
 
 
 class Display:
@@ -41,6 +41,7 @@ class Display:
     Attributes:
         indices: along each axis, the index in the scan's frame of each voxel shown.
         slice_numbers: the same as slices of the label file, from 1, out of ``slice_counts``.
+        planes: by name. They name no sides if the file's header leaves the orientation open.
         depth: the number of regions that each voxel lies in.
         uncertainty: from 0 to 100, of the least certain region.
     """
@@ -61,14 +62,18 @@ class Display:
             self.slice_numbers.append(numbers[in_file].tolist())
             self.slice_counts.append(count)
 
-        self.brain = self.sample(scan.brain)
-        self.depth = self.sample(data["regions"].sum(axis=0, dtype=np.uint8))
+        unsure = {name: replace(plane, sides="??") for name, plane in _PLANES.items()}
+        self.planes = unsure if scan.frame.grid.header_problem() else _PLANES
+        self.brain = self._pad(self._thin(scan.brain))
+        self.depth = self._pad(self._thin(data["regions"]).sum(axis=0, dtype=np.uint8))
         self.region_uncertainty = next(iter(data["uncertainty"].values()))
-        self.uncertainty = self.sample(as_percent(self.region_uncertainty.max(axis=0)))
+        self.uncertainty = self._pad(as_percent(self._thin(self.region_uncertainty).max(axis=0)))
         self.windows = {
             name: _choose_window(scan.images[name], scan.brain) for name in SEQUENCES if name in scan.images
         }
-        self.images = {name: self.sample(self.to_grey(name, scan.images[name]) * scan.brain) for name in self.windows}
+        self.images = {
+            name: self._pad(self.to_grey(name, self._thin(scan.images[name]))) * self.brain for name in self.windows
+        }
 
     @property
     def main_sequence(self) -> str:
@@ -81,18 +86,21 @@ class Display:
         grey *= 255 / (white - black)
         return grey.clip(0, 255, out=grey).astype(np.uint8)
 
-    def sample(self, volume: np.ndarray) -> np.ndarray:
-        """From the scan's frame, by nearest neighbours, with zeros beyond it."""
-        padding = []
-        for axis, (indices, size) in enumerate(zip(self.indices, volume.shape, strict=True)):
-            if len(inside := indices[(indices >= 0) & (indices < size)]) < size:
-                volume = volume.take(inside, axis)
-            padding.append((np.count_nonzero(indices < 0), np.count_nonzero(indices >= size)))
-        return np.pad(np.ascontiguousarray(volume), padding)
-
     def locate(self, index: np.ndarray) -> Voxel:
         """The voxel shown that is nearest to an index in the scan's frame."""
         return tuple(int(abs(indices - at).argmin()) for indices, at in zip(self.indices, index, strict=True))
+
+    def _thin(self, volumes: np.ndarray) -> np.ndarray:
+        """The voxels of (..., x, y, z) in the scan's frame that are shown."""
+        for axis, indices in enumerate(self.indices, start=-3):
+            if len(inside := indices[(indices >= 0) & (indices < volumes.shape[axis])]) < volumes.shape[axis]:
+                volumes = volumes.take(inside, axis)
+        return volumes
+
+    def _pad(self, volume: np.ndarray) -> np.ndarray:
+        """With zeros in the margin."""
+        ends = zip(self.indices, self.scan.brain.shape, strict=True)
+        return np.pad(np.ascontiguousarray(volume), [((at < 0).sum(), (at >= size).sum()) for at, size in ends])
 
 
 def _choose_window(z_scores: np.ndarray, brain: np.ndarray) -> tuple[float, float]:

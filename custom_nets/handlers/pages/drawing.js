@@ -92,7 +92,9 @@ function drawBorders(context, placed, slice, colour, counts = () => true) {
       }
     }
   });
-  Object.assign(context, { strokeStyle: colour, lineWidth: 1.2, lineCap: "square" }).stroke();
+  // The shadow keeps a pale line visible on bright tumour.
+  Object.assign(context, { strokeStyle: "#00000048", lineWidth: 2.6, lineCap: "square" }).stroke();
+  Object.assign(context, { strokeStyle: colour, lineWidth: 1.2 }).stroke();
 }
 
 function drawFill(context, placed, slice, colour, value) {

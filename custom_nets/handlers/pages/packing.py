@@ -9,7 +9,7 @@ import numpy as np
 from isal import isal_zlib
 from PIL import Image
 
-from custom_nets.handlers.pages.display import PLANES, Display
+from custom_nets.handlers.pages.display import Display
 
 # With the still pictures, the script and the text, a page then stays under 5 MB.
 _MOST_CHARACTERS = 4_200_000
@@ -46,7 +46,7 @@ def pack(display: Display) -> dict[str, Any]:
         "spacing": display.spacing.tolist(),
         "sliceNumbers": display.slice_numbers,
         "sliceCounts": display.slice_counts,
-        "planes": {name: asdict(plane) for name, plane in PLANES.items()},
+        "planes": {name: asdict(plane) for name, plane in display.planes.items()},
         "uncertaintyStep": step,
         "marks": packed,
         "images": [(name, _stack(image.transpose(order), room)) for name, image in display.images.items()],

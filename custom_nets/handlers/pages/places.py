@@ -9,7 +9,7 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 
 from custom_nets.core.labels import REGION_NAMES, WT
-from custom_nets.core.morphology import bounding_box, components, neighbourhood
+from custom_nets.core.morphology import bounding_box, components, dilate, neighbourhood
 from custom_nets.handlers.pages.display import Display, Voxel
 from custom_nets.inference.keys import StudyData
 
@@ -64,20 +64,30 @@ class Places:
 
     def _follow_reason(self, reason: str) -> dict[str, Any]:
         """A reason is a sentence, which names the region or the sequences that it is about."""
-        images, reference = self.scan.images, self.scan.study.reference
-        named = [name for name in re.findall(r"\w+", reason) if name in images]
-        suspects = list(dict.fromkeys(name for name in named if name != reference)) or named[:1]
-        region = _find_region(reason)
+        images, region = self.scan.images, _find_region(reason)
+        named = {name for name in re.findall(r"\w+", reason) if name in images}
+        if about_alignment := bool(re.search("regist|same anatomy", reason)):
+            named.discard(self.scan.study.reference)
+        sequence = next(iter(named)) if len(named) == 1 else _BEST_SEQUENCES.get(region or "", "all")
         about_brain = "brain" in reason and not region
-        sequence = suspects[0] if len(suspects) == 1 else _BEST_SEQUENCES.get(region or "")
-        if region or not (named or about_brain):
+        if (suspect := self._mark_suspect(reason, sequence)).any():
+            at = self._find_middle(suspect)
+        elif region or not (named or about_brain):
             at = self._find_most_uncertain(region or "WT", outside="outside" in reason)
-        elif sequence and "cover" in reason and (unseen := self.scan.brain & (images[sequence] == 0)).any():
-            at = self._find_middle(unseen)
         else:
             at = self._find_middle(self.scan.brain)
-        place = {"at": at, "sequence": sequence if sequence in images else "all", "edges": "regist" in reason}
+        place = {"at": at, "sequence": sequence if sequence in images else "all", "edges": about_alignment}
         return place | ({"brain": True} if about_brain else {})
+
+    def _mark_suspect(self, reason: str, sequence: str) -> np.ndarray:
+        """The voxels that a reason points to, if it points to any."""
+        if "covers only" in reason and sequence in self.scan.images:
+            return self.scan.brain & (self.scan.images[sequence] == 0)
+        if "cuts the tumour" in reason:
+            return self.tumour & np.pad(np.zeros_like(self.tumour[1:-1, 1:-1, 1:-1]), 1, constant_values=True)
+        if "at the surface" in reason:
+            return self.tumour & dilate(~self.scan.brain)
+        return np.zeros(0, bool)
 
     def _find_lesions(self, centres_ras_mm: list[list[float]]) -> list[Voxel | None]:
         """A voxel of each lesion, since the centre of a curved one lies outside it; none if it is beyond the scan."""

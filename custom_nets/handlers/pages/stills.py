@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from custom_nets.handlers.pages.display import BRAIN_COLOUR, PLANES, TISSUE_COLOURS, Display, Plane, Voxel
+from custom_nets.handlers.pages.display import BRAIN_COLOUR, TISSUE_COLOURS, Display, Plane, Voxel
 from custom_nets.handlers.pages.packing import as_data_url, as_jpeg
 
 _TILE_PIXELS, _THUMBNAIL_PIXELS = 280, 160
@@ -15,14 +15,14 @@ _FONT = ImageFont.load_default(13)
 
 def draw_strips(display: Display, through: Voxel, with_brain: bool) -> dict[str, str]:
     """For each sequence a data URL: the tumour's largest axial slice, then the three planes ``through`` a voxel."""
-    views = [("axial", _find_largest_slice(display)), *((name, through) for name in PLANES)]
+    views = [("axial", _find_largest_slice(display)), *((name, through) for name in display.planes)]
     strips = {
         name: Image.new("RGB", ((_TILE_PIXELS + 2) * len(views), _TILE_PIXELS), "grey") for name in display.images
     }
     for index, (name, at) in enumerate(views):
-        axis = PLANES[name].normal
+        axis = display.planes[name].normal
         position = f"{name}, slice {display.slice_numbers[axis][at[axis]]} of {display.slice_counts[axis]}"
-        tiles = _draw_tiles(display, strips, PLANES[name], at, _TILE_PIXELS, with_brain)
+        tiles = _draw_tiles(display, strips, display.planes[name], at, _TILE_PIXELS, with_brain)
         for (sequence, strip), tile in zip(strips.items(), tiles, strict=True):
             ImageDraw.Draw(tile).text((4, 1), f"{sequence}, {position}", "white", _FONT)
             strip.paste(tile, (index * (_TILE_PIXELS + 2) + 1, 0))
@@ -31,7 +31,7 @@ def draw_strips(display: Display, through: Voxel, with_brain: bool) -> dict[str,
 
 def draw_thumbnail(display: Display) -> bytes:
     at = _find_largest_slice(display)
-    (tile,) = _draw_tiles(display, [display.main_sequence], PLANES["axial"], at, _THUMBNAIL_PIXELS)
+    (tile,) = _draw_tiles(display, [display.main_sequence], display.planes["axial"], at, _THUMBNAIL_PIXELS)
     return as_jpeg(tile, quality=80, subsampling=0)
 
 

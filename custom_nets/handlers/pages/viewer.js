@@ -66,7 +66,7 @@ function addView(sequence, planeName, className) {
   const slider = add(figure, "input", { type: "range", max: study.size[plane.normal] - 1, ariaLabel: `${planeName} slice` });
   const view = { sequence, planeName, plane, caption, canvas, slider, wheel: 0 };
   slider.oninput = () => stepSlice(plane, slider.value - state.at[plane.normal]);
-  canvas.onpointerdown = canvas.onpointermove = (event) => followPointer(view, event);
+  canvas.onpointerdown = canvas.onpointermove = canvas.onpointerup = (event) => followPointer(view, event);
   canvas.oncontextmenu = (event) => event.preventDefault();
   canvas.addEventListener("wheel", (event) => followWheel(view, event), { passive: false });
   return view;
@@ -94,7 +94,9 @@ function setContrast(names, changes) {
 function followPointer(view, event) {
   const pixel = [event.offsetX, event.offsetY];
   if (event.type === "pointerdown") view.canvas.setPointerCapture(event.pointerId), (view.last = pixel);
-  if (!event.buttons || !view.canvas.hasPointerCapture(event.pointerId)) return;
+  // A finger that comes down may be about to scroll the page, so it counts once it lifts.
+  if (event.pointerType === "touch" ? event.type !== "pointerup" : !event.buttons) return;
+  if (!view.canvas.hasPointerCapture(event.pointerId)) return;
   const { axes, room, toIndex } = placeSlice(view, state), moved = pixel.map((at, side) => at - view.last[side]);
   const under = (point, voxel) => axes.reduce((all, axis, side) => all.with(axis, toIndex(point[side], side)), voxel);
   view.last = pixel;
