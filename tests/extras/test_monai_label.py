@@ -266,6 +266,7 @@ def test_train_in_several_processes(cohort, tmp_path, monkeypatch):
     request = {key: value[0] if isinstance(value, list) else value for key, value in task.config().items()}
     request |= {"model": MODEL_NAME, "max_epochs": 1, "val_split": 0, "force_multi_gpu": True, "gpus": "0,1"}
     task(request, datastore)
+    assert json.loads((space.bundle / "configs/monailabel_train.json").read_text())["device"] == "cuda:99"
     (run,) = space.bundle.glob("runs/*/model.pt")
     assert (space.bundle / "models/model.pt").read_bytes() == run.read_bytes()
     with pytest.raises(SystemExit, match="training on several GPUs failed"):

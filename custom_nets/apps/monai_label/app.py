@@ -15,6 +15,7 @@ from monailabel.tasks.activelearning.random import Random
 from custom_nets.apps.monai_label.datastore import Submissions
 from custom_nets.apps.monai_label.tasks import FineTune, Segment
 from custom_nets.apps.monai_label.workspace import MODEL_NAME
+from custom_nets.core.errors import input_error_behind
 from custom_nets.core.memory import keep_freed_memory
 from custom_nets.core.version import __version__
 from custom_nets.trust.verdict import trust_score
@@ -43,6 +44,8 @@ class LeastTrusted(Strategy):
                     info = {key: data["result"][key] for key in ("status", "review_reasons")}
                     info["trust"] = trust_score(data["result"])
                 except HTTPException as refusal:
+                    if not input_error_behind(refusal):  # Such as a lack of memory, which may pass.
+                        return None
                     info = {"status": "failed", "review_reasons": [refusal.detail], "trust": None}
                 datastore.update_image_info(image, {**info, "scored_with": version})
             return info["trust"]
