@@ -2,7 +2,7 @@
 
 python -m benchmarks.brain_extraction CASES [--robex FOLDER]    FOLDER holds runROBEX.sh, to compare with
 
-The cases must be in RAS at 1 mm.
+The cases must be in RAS. Their own slices are kept, so thick ones stay thick.
 """
 
 import argparse
@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.heads import HEAD, HEAD_BRAIN, padded_study, with_skull
-from custom_nets.clinical.preparation.brain import extract_brain
+from custom_nets.clinical.preparation.brain import extract_brain, lesion_beyond
 from custom_nets.core.overlap import dice
 from custom_nets.studies.finding.discovery import find_studies
 from custom_nets.studies.reading.images import Grid, read_image, write_image
@@ -30,26 +30,27 @@ def robex(folder: Path, head: np.ndarray) -> np.ndarray:
         return read_image(files[2])[0][0] > 0
 
 
-def heads(cases: str) -> Iterator[tuple[str, np.ndarray, np.ndarray, np.ndarray | None]]:
-    """Each one's name, its T1-weighted image, its brain and its tumour."""
-    yield "real head", read_image(HEAD)[0][0].astype(np.float32), read_image(HEAD_BRAIN)[0][0] > 0, None
-    for study in find_studies(cases):
+def heads(cases: str) -> Iterator[tuple[str, list[np.ndarray], np.ndarray, np.ndarray | None]]:
+    """Each one's name; its T1-weighted image, then any FLAIR; its brain; and its tumour."""
+    yield "real head", [read_image(HEAD)[0][0].astype(np.float32)], read_image(HEAD_BRAIN)[0][0] > 0, None
+    for study in (study for study in find_studies(cases, "T1c,FLAIR") if not study.problem):
         images, brain, labels = padded_study(study)
-        yield study.case, with_skull({"T1c": images["T1c"]}, brain)["T1c"], brain, labels > 0
+        yield study.case, list(with_skull(images, brain).values()), brain, labels > 0
 
 
 def main(cases: str, robex_folder: Path | None) -> None:
     tools: dict[str, Callable] = {"deepbet": extract_brain} | (
         {"ROBEX": partial(robex, robex_folder)} if robex_folder else {}
     )
-    for name, head, brain, tumour in heads(cases):
+    for name, images, brain, tumour in heads(cases):
         for tool, extract in tools.items():
-            started, found = time.perf_counter(), extract(head)
-            kept = "" if tumour is None else f", {found[tumour].mean():.1%} of the tumour kept"
-            print(
-                f"{name}, {tool}: Dice {dice(found, brain):.3f}{kept}, {time.perf_counter() - started:.0f} s",
-                flush=True,
-            )
+            started, found = time.perf_counter(), extract(images[0])
+            line = f"{name}, {tool}: Dice {dice(found, brain):.3f}, {time.perf_counter() - started:.0f} s"
+            if tumour is not None:
+                added = np.any([lesion_beyond(found, image) for image in images], axis=0)
+                line += f"; tumour kept {found[tumour].mean():.1%}, once restored {(found | added)[tumour].mean():.1%}"
+                line += f"; {added.sum() / 1000:.1f} mL added, {(added & ~brain).sum() / 1000:.1f} mL of it not brain"
+            print(line, flush=True)
 
 
 if __name__ == "__main__":

@@ -21,11 +21,16 @@ _GAP = {"T1": 0.3, "T1c": 0.5, "T2": 1.2, "FLAIR": 0.2}
 
 
 def padded_study(study: Study) -> tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]:
-    """The images, brain and labels of a study in RAS at 1 mm, with just room for a skull around them."""
-    images = {name: read_image(source.path)[0][0] for name, source in study.images.items()}
+    """The images, brain and labels of a study in RAS, at 1 mm and with just room for a skull around them."""
+
+    def at_1mm(path: Path) -> np.ndarray:
+        (voxels,), grid = read_image(path)
+        return ndimage.zoom(voxels, grid.spacing, order=0, grid_mode=True, mode="nearest")
+
+    images = {name: at_1mm(source.path) for name, source in study.images.items()}
     box = bounding_box(images["T1c"] != 0)
     images = {name: np.pad(image[box], _PADDING) for name, image in images.items()}
-    return images, images["T1c"] != 0, np.pad(read_image(study.label_file)[0][0][box].astype(np.uint8), _PADDING)
+    return images, images["T1c"] != 0, np.pad(at_1mm(study.label_file)[box].astype(np.uint8), _PADDING)
 
 
 def with_skull(images: dict[str, np.ndarray], brain: np.ndarray) -> dict[str, np.ndarray]:

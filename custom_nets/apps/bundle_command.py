@@ -1,5 +1,6 @@
 """What ``python -m monai.bundle`` needs to behave like the console command."""
 
+import io
 import logging
 import sys
 import warnings
@@ -15,6 +16,8 @@ _BUNDLE_FLAGS = ("run_id", "init_id", "final_id", "meta_file", "config_file", "l
 def tune_process() -> None:
     """Settings of the whole process, which only a command may change."""
     keep_freed_memory()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A case's name may have letters that the console lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Real archives break the standard in harmless ways, and these libraries remark on each file.
     warnings.filterwarnings("ignore", module="pydicom|highdicom")
     logging.getLogger("pydicom").propagate = logging.getLogger("highdicom").propagate = False

@@ -53,14 +53,7 @@ def find_raw_studies(
         studies = [_listed(row, sequences, channel_order) for row in read_rows(root)]
         refuse_shared_names(studies, root)
     else:
-        survey = survey_tree(root)
-        examinations = _name_examinations(survey.series)
-        if case in examinations:
-            studies = [replace(_choose(examinations[case], sequences, series), case=case)]
-        elif examinations and (series is not None or (len(examinations) == 1 and (case or brain_mask))):
-            studies = [_only_examination(survey, sequences, series)]
-        else:
-            studies = _all_studies(survey, examinations, root, sequences, channel_order)
+        studies = _in_tree(root, sequences, channel_order, series, case, just_one=bool(case or brain_mask))
     if not studies:
         raise InputError("found neither MR images in DICOM nor files named <case>_t1, _t1c, _t2, _flair")
     studies = [study for study in studies if study.case == case] or studies
@@ -75,6 +68,22 @@ def find_raw_studies(
     for study in studies:
         for line in study.describe_choice():
             logger.info("%s: %s", study.case, line)
+    return studies
+
+
+def _in_tree(
+    root: Path, sequences: Names, channel_order: Names, labels: str | None, case: str | None, just_one: bool
+) -> list[RawStudy]:
+    survey = survey_tree(root)
+    examinations = _name_examinations(survey.series)
+    if case in examinations:
+        return [replace(_choose(examinations[case], sequences, labels), case=case)]
+    if examinations and labels is not None:
+        return [_only_examination(survey, sequences, labels)]
+    studies = _all_studies(survey, examinations, root, sequences, channel_order)
+    if just_one and len(examinations) == 1 and len(studies) > 1 and case not in {study.case for study in studies}:
+        logger.info("taking the DICOM study, and not %s", ", ".join(study.case for study in studies[1:]))
+        return [_only_examination(survey, sequences, None)]
     return studies
 
 

@@ -14,7 +14,7 @@ _FIGURES = ("volume_ml", "low_ml", "high_ml", "estimated_dice", "vvc")
 COLUMNS = (
     *("case", "status", *(f"{region}_{name}" for region in REGIONS for name in _FIGURES), "lesions", "reasons"),
     *(f"{region}_review" for region in REGIONS),
-    *("corrected", "patient", "visit", "day", "sequences", "slice_mm"),
+    *("corrected", "patient", "visit", "day", "sequences", "slice_mm", "source"),
 )
 Row = dict[str, str]
 
@@ -38,6 +38,7 @@ def _figures(result: Mapping[str, Any]) -> dict[str, Any]:
         low, high = figures["volume_interval_ml"] or (None, None)
         cells = {**figures, "low_ml": low, "high_ml": high}
         row |= {f"{region}_{name}": cells[name] for name in (*_FIGURES, "review")}
+    row["source"] = next(iter(result["inputs"].values()))["file"]
     reasons = "; ".join([*result["review_reasons"], *result.get("omissions", ())])
     return row | {"lesions": len(result["lesions"]), "reasons": reasons, "sequences": " ".join(result["sequences"])}
 

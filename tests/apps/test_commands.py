@@ -1,6 +1,7 @@
 """The console command and the bundle's command line, as a user runs them."""
 
 import os
+import resource
 import sys
 from pathlib import Path
 
@@ -68,6 +69,27 @@ def test_check_names_what_it_found_without_loading_torch(study):
     assert (done.returncode, "torch" in done.stderr) == (1, False)
     assert "error: broken: no T2 file" in done.stderr
     assert "head: review: the brain measures only" in done.stdout
+
+
+def test_check_goes_on_past_a_study_that_does_not_fit_in_memory(cohort, monkeypatch, capsys):
+    monkeypatch.setattr("custom_nets.studies.reading.scan.read_scan", lambda _: bytearray(1 << 62))
+    assert main(["check", str(cohort)]) == 1
+    assert capsys.readouterr().err.count("not enough memory") == 3
+
+
+def test_training_without_room_to_write_ends_in_one_line(cohort, tmp_path, capsys):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, limits[1]))
+    try:
+        status = main(["train", str(cohort), "-o", str(tmp_path), "--config", TINY])
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (status, capsys.readouterr().err.count("free some disk space")) == (1, 1)
+
+
+def test_a_name_that_the_console_cannot_show_is_escaped(tmp_path):
+    done = run([GLIOMASEG, "check", write_study(tmp_path / "zoë")], env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert (done.returncode, done.stdout[:6]) == (0, r"zo\xeb")
 
 
 def test_training_members_apart_then_assembling_them(cohort, tiny_run, tmp_path, capsys):

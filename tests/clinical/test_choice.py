@@ -10,6 +10,7 @@ from custom_nets import InputError
 from custom_nets.clinical.dicom.weighting import described_contrast, is_anatomical, weighting
 from custom_nets.clinical.discovery import find_raw_studies
 from tests.clinical.conftest import find_series
+from tests.support import write_study
 
 USUAL = {"T1": "2", "T1c": "7", "T2": "3", "FLAIR": "4"}
 
@@ -263,6 +264,12 @@ def test_places_without_an_mr_series_are_failures_that_name_no_one(four_series, 
     assert (good.problem, [study.case for study in failures]) == (None, ["entry-1", "entry-2", "entry-3"])
     for study, seen, name in zip(failures, ("CT DICOM", "archive", "dangling"), ("Ann", "Bob", "Cy"), strict=True):
         assert seen in study.problem and name not in study.problem
+
+
+def test_case_takes_a_study_of_image_files_from_a_tree_that_holds_dicom_too(four_series, tmp_path):
+    write_study(tmp_path / "p1")
+    assert find_raw_studies(tmp_path, case="p1")[0].images["T1"].name == "p1_t1.nii.gz"
+    assert chosen(tmp_path, case="new") == USUAL
 
 
 def test_a_lost_outer_slice_is_marked(add_series, tmp_path):

@@ -18,6 +18,7 @@ from custom_nets.apps.cli import main
 from custom_nets.core.overlap import dice
 from custom_nets.networks import load_ensemble
 from custom_nets.studies.reading.images import Grid, read_image, write_image
+from custom_nets.trust.calibration.storing import FEWEST_CASES
 from tests.support import AFFINE, TINY, load, read_csv, save, small_head, summary_of
 
 SHAPE = (48, 56, 22)
@@ -105,7 +106,7 @@ def test_from_a_tree_to_a_correction_to_fine_tuned_weights(tiny_run, tmp_path, c
     assert len(tuned.training_record["patients"]) == len(load_ensemble(tiny_run).training_record["patients"]) + 1
 
 
-def test_training_on_a_list_of_raw_studies(tmp_path):
+def test_training_and_calibrating_on_a_list_of_raw_studies(tiny_run, tmp_path):
     write_examination(tmp_path / "tree", 0)
     truth = np.where(sliced(small_head(0)["seg"] > 0, AFFINE, SLICES, SHAPE) >= 0.5, 1, 0).astype(np.uint8)
     write_image(tmp_path / "drawn.nii.gz", truth, Grid.from_affine(SHAPE, SLICES))
@@ -113,6 +114,21 @@ def test_training_on_a_list_of_raw_studies(tmp_path):
     custom_nets.train(tmp_path / "list.csv", tmp_path / "run", raw=True, overlays=[TINY], skip_checks=True)
     (cached,) = tmp_path.glob("run/cache/*.npy")
     assert np.count_nonzero(np.load(cached)[-1]) == pytest.approx(truth.sum() * 1.5 * 1.5 * 3, rel=0.1)
+
+    write_image(tmp_path / "drawn.nii.gz", truth * 3, Grid.from_affine(SHAPE, SLICES))
+    rows = "".join(f"c{number},tree,drawn.nii.gz,p{number}\n" for number in range(FEWEST_CASES))
+    (tmp_path / "list.csv").write_text(f"case,dicom,labels,patient\n{rows}")
+    options = {"sequences": "T1c", "label_scheme": "brats2023", "skip_checks": True, "degraded_copies": 1}
+    custom_nets.calibrate(tmp_path / "list.csv", tmp_path / "new.pt", raw=True, weights=tiny_run, **options)
+    assert load_ensemble(tmp_path / "new.pt").fitted != load_ensemble(tiny_run).fitted
+
+
+def test_of_two_t1_series_that_both_show_contrast_one_is_used_and_the_study_marked(segment, tmp_path):
+    for number in (5, 7):
+        write_series(tmp_path / "tree", scanned("T1c", 0), SLICES, PROTOCOL["T1c"] | {"SeriesNumber": number})
+    (result,) = segment(tmp_path / "tree", raw=True, sequences="available", skip_checks=True)
+    assert result["sequences"] == ["T1c"]
+    assert any(reason.startswith("series 5 was not used as T1") for reason in result["review_reasons"])
 
 
 def test_a_seg_that_fails_costs_no_other_file(segment, tmp_path, monkeypatch):

@@ -121,6 +121,7 @@ def test_edits_to_the_table_survive(segment, study, tmp_path):
     (row,) = read_csv(table)
     cells = [row[name] for name in ("checked by", "change", "list_status", "sequences", "slice_mm")]
     assert cells == ["redo the core", "-4", "alive", "T1c FLAIR", "1.0"]
+    assert row["source"] == f"{study}/head_t1c.nii.gz"
     assert not list(tmp_path.glob("out/cohort-*"))
 
     table.write_text(edited := table.read_text().replace(f",{row['status']},", ",approved,"))

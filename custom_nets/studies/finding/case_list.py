@@ -57,6 +57,8 @@ def read_rows(path: Path) -> list[Row]:
                 for number, cells in rows.items():
                     if _has_swallowed_rows(titles, cells, mark):
                         raise InputError(f'{path}, line {number}: a quote (") is not closed; close or remove it')
+                if len(rows) == 1:
+                    raise InputError(f"no studies in {path}; add a row for each below the header")
                 return [_row(path, number, titles, cells) for number, cells in rows.items() if cells != titles]
     raise InputError(f"{path} has no header row; name its columns case, {', '.join(SEQUENCES)} and, if any, labels")
 
