@@ -89,7 +89,8 @@ def test_the_shipped_weights_find_the_synthetic_tumour_and_none_where_there_is_n
         write_study(tmp_path / "cases" / case, affine=grid.affine, seg=None, **images)
     healthy, tumour = custom_nets.segment(tmp_path / "cases", tmp_path / "out")
     assert dice(load(tmp_path / "out/tumour/tumour.nii.gz") > 0, truths["tumour"] > 0) > 0.85
-    assert (tumour["calibrated"], tumour["review"]) == (True, False)
+    assert (tumour["status"], tumour["review"], tumour["regions"]["ET"]["review"]) == ("ok", False, False)
+    assert 0 < tumour["lesions"][0]["enhancing_diameters_mm"][0] < tumour["lesions"][0]["diameters_mm"][0]
     assert not load(tmp_path / "out/healthy/healthy.nii.gz").any()
     assert "no tumour was found" in healthy["review_reasons"]
 

@@ -49,7 +49,6 @@ def load_ensemble(
     parts = [_load_file(user_path(path, "--weights"), plug_ins) for path in listed]
     if len(parts) == 1:
         return parts[0]
-    # What was fitted to a part says nothing of the whole, so it is left behind.
     ensemble = Ensemble([member for part in parts for member in part.member_list()])
     records = [part.training_record for part in parts]
     ensemble.training_record = {
@@ -57,6 +56,10 @@ def load_ensemble(
         "patients": sorted({patient for record in records for patient in record.get("patients", [])}),
         "regions": min((part.learned_regions() for part in parts), key=len),
     }
+    # A part's calibration says nothing of the whole. Post-processing stays, if all the parts agree on it.
+    thresholds = [part.fitted.get("thresholds") for part in parts]
+    if thresholds[0] and thresholds.count(thresholds[0]) == len(parts):
+        ensemble.fitted = {"thresholds": thresholds[0]}
     ensemble.sources = [source for part in parts for source in part.sources]
     return ensemble.eval()
 

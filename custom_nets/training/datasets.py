@@ -67,7 +67,8 @@ class PatchBatches(Dataset):
         ]
 
     def labelled_regions(self) -> tuple[str, ...]:
-        return max((case.regions for case in self.cases), key=len)
+        """Those that some tumour is labelled with. A healthy brain teaches none."""
+        return max((case.regions for case in self.cases if case.sizes[WT]), key=len, default=())
 
     def check(self, members: Sequence[Member]) -> None:
         """Refuses what the members cannot learn from, and reports what no case would teach them."""
@@ -115,5 +116,5 @@ class PatchBatches(Dataset):
 
 
 def steps_for_one_pass(dataset: PatchBatches, share: float) -> int:
-    """The steps in which a network sees about one patch from each case, if it learns from this ``share`` of them."""
-    return max(round(share * len(dataset.cases) / dataset.batch_size), 1)
+    """One step for each case that a member learns from, if that is this ``share`` of them."""
+    return max(round(share * len(dataset.cases)), 1)

@@ -4,7 +4,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 
-from custom_nets.core.options import amount, count
+from torch import nn
+
+from custom_nets.core.options import PathLike, amount, count
+from custom_nets.networks import load_ensemble
 from custom_nets.studies.finding.served import served_labelled_study
 from custom_nets.studies.study import Study
 
@@ -29,6 +32,7 @@ class Folds:
 
     Args:
         calibration_share: of the patients, who are set aside for calibration and belong to no fold.
+        weights: those that the run starts from. Patients from whom they learned are not set aside.
     """
 
     def __init__(
@@ -37,22 +41,30 @@ class Folds:
         folds: int = 0,
         first_fold: int = 0,
         calibration_share: float = 0,
+        weights: PathLike | Sequence[PathLike] | None = None,
+        plug_ins: Sequence[nn.Module] = (),
     ) -> None:
         self.find_studies = cache(find_studies or list)
         self.calibration_share = amount(calibration_share, "--calibration_share")
+        self.weights, self.plug_ins = weights, plug_ins
         self.folds, self.first_fold = count(folds, "--folds", 0), count(first_fold, "--first_fold", 0)
 
     def __iter__(self) -> Iterator[FoldedStudy]:
-        return iter(self._dealt)
+        return iter(self._assigned)
 
     @cached_property
     def set_aside(self) -> list[Study]:
-        ranks, share = _patient_ranks(self.find_studies()), self.calibration_share
-        chosen = {patient for patient, rank in ranks.items() if int((rank + 1) * share) > int(rank * share)}
+        patients = _patient_ranks(self.find_studies())
+        if not (wanted := round(self.calibration_share * len(patients))):
+            return []
+        record = load_ensemble(self.weights, self.plug_ins).training_record if self.weights else {}
+        unseen = [patient for patient in patients if patient not in record.get("patients", ())]
+        # Evenly spaced, so that each grade has its share.
+        chosen = {unseen[index * len(unseen) // wanted] for index in range(wanted) if unseen}
         return [study for study in self.find_studies() if study.patient_digest in chosen]
 
     @cached_property
-    def _dealt(self) -> list[FoldedStudy]:
+    def _assigned(self) -> list[FoldedStudy]:
         aside = {study.case for study in self.set_aside}
         ranks = _patient_ranks(studies := [study for study in self.find_studies() if study.case not in aside])
         if (folds := min(self.folds, len(ranks))) < 2:

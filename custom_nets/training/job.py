@@ -78,13 +78,14 @@ class TrainingJob:
 
     @contextmanager
     def replacing_weights(self) -> Iterator[Path]:
-        """A new file's path. Once every process is done with it, that file becomes the run's weights."""
-        path = cast(Path, self.folder) / "calibrated.pt"
+        """A hidden path for calibrated weights. Once written, they and their report become the run's own."""
+        path = cast(Path, self.folder) / f".{WEIGHTS_NAME}"
         path.unlink(missing_ok=True)
         idist.barrier()
         yield path
         if idist.get_rank() == 0:
-            path.replace(path.with_name(WEIGHTS_NAME))
+            for file in (path.with_suffix(".calibration.json"), path):
+                file.replace(file.with_name(file.name.removeprefix(".")))
 
     def attach(self, engine: Engine) -> None:
         if self.served_studies and idist.get_rank() == 0:

@@ -15,36 +15,18 @@ from custom_nets.training.checkpoint import CHECKPOINT_NAME, read_checkpoint
 
 logger = logging.getLogger(__name__)
 
-# These may differ when a run resumes. Cases and starting weights are compared by content, not by path.
-_FREE = {
-    *(
-        "dataset_dir",
-        "output_dir",
-        "bundle_root",
-        "weights",
-        "finetune",
-        "label_scheme",
-        "channel_order",
-        "skip_checks",
-    ),
-    *("epochs", "val_interval", "degraded_copies", "selection", "device", "bfloat16", "workers", "imports", "_meta_"),
-}
+
+# These may differ when a run resumes. Cases and starting weights are compared by their content.
+_PATHS = {"dataset_dir", "output_dir", "bundle_root", "weights", "finetune", "label_scheme", "channel_order"}
+_FREE = _PATHS | {"skip_checks", "degraded_copies", "selection", "device", "bfloat16", "workers", "imports", "_meta_"}
+_ADJUSTABLE = {"epochs", "val_interval"}
 # These connect this release's classes, so their defaults are always this release's.
 _WIRING = {"job", "datalist", "cache", "network_def", "network", "networks", "history", "held_out_dice"}
 _WIRING |= {"train", "validate", "initialize", "training", "run"}
-
+# Their values can be references or components.
+_COMPUTED = ("learning_rate", "steps_per_epoch", "patch_size")
 # The key under which a resumed run lists its earlier defaults, so that they do not count as the user's choice.
 _RESTORED = "restored_defaults"
-
-# Format 1 stored the values of some options and no config. These are its defaults, and what it did not have.
-_FORMAT_1_DEFAULTS = {
-    **{"steps_per_epoch": 250, "batch_size": 4, "patch_size": [64] * 3, "folds": 10, "first_fold": 0, "seed": 0},
-    **{"learning_rates::scratch": 0.01, "learning_rates::weights": 0.002, "weight_decay": 0.05, "keep": "last"},
-    **{"decay_share": 0.7, "frozen_share": 0.3, "tumour_share": 0.7, "warp_share": 0.25, "low_grade_weight": 2.0},
-    **{"sequence_dropout": 0.2, "elastic_mm": 0, "fading_share": 0, "non_enhancing_share": 0},
-    **{"synthetic_lesion_share": 0, "white_matter_spot_share": 0},
-    **{"aunet::widths": [16, 32, 48, 72], "aunet::encoder_blocks": [1, 1, 2, 1], "aunet::decoder_blocks": [0, 1, 1]},
-}
 
 
 class RunConfig:
@@ -60,11 +42,7 @@ class RunConfig:
         self._parser = next(caller for caller in callers if isinstance(caller, ConfigParser))
         bundled = ConfigParser(ConfigParser.load_config_file(CONFIGS / "train.json"))
         bundled.resolve_macro_and_relative_ids()
-        # MONAI respells # as :: in a macro's copy only if it parses the config a second time.
-        self.settings, defaults = (
-            dict(_flatten(json.loads(json.dumps(each.get(), default=str).replace("#", "::"))))
-            for each in (self._parser, bundled)
-        )
+        self.settings, defaults = (dict(_flatten(_as_json(each.get()))) for each in (self._parser, bundled))
         other = {key for key in self.settings | defaults if self.settings.get(key) != defaults.get(key)}
         self.chosen = sorted(other - {_RESTORED, *self.settings.get(_RESTORED, ())})
 
@@ -73,18 +51,16 @@ class RunConfig:
 
     def recipe(self) -> dict[str, Any]:
         """The numeric options, for the weights file. Nothing in it can be a path or a name."""
-        options = [key for key in self.settings if "::" not in key and key not in _FREE | _WIRING]
-        values = {
-            key: self._parser.get_parsed_content(key)
-            if key in _FORMAT_1_DEFAULTS or key == "learning_rate"
-            else self.settings[key]
-            for key in options
-        }
-        return {key: value for key, value in values.items() if key == "keep" or _is_numeric(value)}
+        values = self.settings | {key: self._parser.get_parsed_content(key) for key in _COMPUTED}
+        options = (key for key in values if "::" not in key and key not in _FREE | _ADJUSTABLE | _WIRING)
+        return {key: _as_json(values[key]) for key in options if key == "keep" or _is_numeric(values[key])}
 
     def restore_defaults(self, checkpoint: Mapping[str, Any]) -> None:
         """Gives each option that the command leaves alone the value that it had when the run began."""
-        stored = checkpoint.get("config", {"settings": _FORMAT_1_DEFAULTS, "chosen": []})
+        stored = checkpoint.get("config") or {
+            "settings": self._settings_of_format_1(checkpoint["identity"]),
+            "chosen": [],
+        }
         untouched = (stored["settings"].keys() & self.settings.keys()) - {*self.chosen, *stored["chosen"]}
         earlier = {key: stored["settings"][key] for key in untouched if _top(key) not in _FREE | _WIRING}
         if changed := {
@@ -99,8 +75,25 @@ class RunConfig:
         if (stored := checkpoint.get("config")) is None:
             recipe = self.recipe()
             return [key for key, value in checkpoint["identity"].items() if key in recipe and recipe[key] != value]
-        chosen = sorted(key for key in {*self.chosen, *stored["chosen"]} if _top(key) not in _FREE)
+        chosen = sorted(key for key in {*self.chosen, *stored["chosen"]} if _top(key) not in _FREE | _ADJUSTABLE)
         return [key.replace("::", "#") for key in chosen if self.settings.get(key) != stored["settings"].get(key)]
+
+    def _settings_of_format_1(self, identity: Mapping[str, Any]) -> dict[str, Any]:
+        """That format stored no config, but its members and the values of its main options."""
+        later = (
+            "elastic_mm",
+            "fading_share",
+            "non_enhancing_share",
+            "synthetic_lesion_share",
+            "white_matter_spot_share",
+        )
+        settings = {**dict.fromkeys(later, 0), "epochs": 40, "val_interval": 1, **identity}
+        networks = [member.get("arguments", {}).get("network", {}) for member in identity["set of members"]]
+        if all(network.get("class") == "AUNet" for network in networks):
+            kinds = ("member_2_5d" if network["arguments"]["views"] else "member_3d" for network in networks)
+            settings["members"] = _as_json([self._parser[kind] for kind in kinds])
+            settings |= {f"aunet::{name}": value for name, value in networks[0]["arguments"].items()}
+        return settings
 
 
 def restore_defaults(output_dir: PathLike | None) -> None:
@@ -108,6 +101,11 @@ def restore_defaults(output_dir: PathLike | None) -> None:
     path = output_dir and output_folder(output_dir) / CHECKPOINT_NAME
     if isinstance(path, Path) and path.exists() and (checkpoint := read_checkpoint(path))["epoch"]:
         RunConfig().restore_defaults(checkpoint)
+
+
+def _as_json(config: Any) -> Any:
+    """MONAI respells # as :: in a macro's copy only if it parses the config a second time, so this does it always."""
+    return json.loads(json.dumps(config, default=str).replace("#", "::"))
 
 
 def _flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

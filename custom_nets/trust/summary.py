@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from monai.transforms import Transform
 
-from custom_nets.core.labels import REGION_NAMES, REGIONS, WT
+from custom_nets.core.labels import ET, REGION_NAMES, REGIONS, WT
 from custom_nets.core.options import amount
 from custom_nets.inference.keys import StudyData
 from custom_nets.studies.checks.coverage import cut_tumour_reasons
-from custom_nets.studies.reading.scan import Scan
 from custom_nets.trust.lesions import describe_lesions
 from custom_nets.trust.signs import read_signs, slice_thickness
 from custom_nets.trust.uncertainty import volume_variation
 from custom_nets.trust.verdict import judge_regions
 
+_WITHOUT_T1C = "without T1c, enhancing tumour cannot be measured and the core is unreliable"
 _FIGURES = ("volume_ml", "volume_interval_ml", "estimated_dice", "vvc", "review")
 
 
@@ -39,7 +39,7 @@ class AssessStudyd(Transform):
         # These put every region in question.
         general = [*scan.review_reasons, *cut_tumour_reasons(scan, data["regions"][WT])]
         unassessed = [name for name in samples.regions if not calibration or name not in calibration.regions]
-        reasons = [*general, *_sequence_reasons(scan)]
+        reasons = general + [_WITHOUT_T1C] * ("T1c" not in scan.images)
         regions: dict[str, dict[str, Any]] = {name: dict.fromkeys(_FIGURES) for name in REGIONS}
         for index, (name, verdict) in enumerate(zip(samples.regions, verdicts, strict=False)):
             variation, unreliable = (
@@ -53,14 +53,19 @@ class AssessStudyd(Transform):
                 else verdict.interval_ml.round(3).tolist(),
                 "estimated_dice": None if np.isnan(verdict.estimated_dice) else round(float(verdict.estimated_dice), 3),
                 "vvc": variation and round(variation, 4),
-                "review": bool(general or verdict.reasons or name in unassessed or unreliable or len(scan.images) == 1),
+                "review": bool(general or verdict.reasons or name in unassessed or unreliable),
             }
             reasons += verdict.reasons * verdict.marks_study
         reasons += _calibration_reasons(data, unassessed)
         result = {
             "case": scan.study.case,
             "regions": regions,
-            "lesions": describe_lesions(scan, data["regions"][WT], data["calibrated_probabilities"][WT]),
+            "lesions": describe_lesions(
+                scan,
+                data["regions"][WT],
+                data["calibrated_probabilities"][WT],
+                data["regions"][ET] if "ET" in samples.regions else None,
+            ),
             "status": "unassessed" if unassessed else "review" if reasons else "ok",
             "review": bool(reasons),
             "review_reasons": reasons,
@@ -72,13 +77,6 @@ class AssessStudyd(Transform):
             "label_scheme": data["label_scheme"],
         }
         return {**data, "result": result}
-
-
-def _sequence_reasons(scan: Scan) -> Iterator[str]:
-    if "T1c" not in scan.images:
-        yield "without T1c, enhancing tumour cannot be measured and the core is unreliable"
-    if len(scan.images) == 1:
-        yield f"with one image, nothing can confirm that it is {scan.study.reference}"
 
 
 def _calibration_reasons(data: StudyData, unassessed: list[str]) -> Iterator[str]:

@@ -32,13 +32,13 @@ def path(tmp_path):
 
 def test_a_file_rebuilds_its_networks_and_keeps_what_was_fitted(tmp_path):
     ensemble, image = small(), torch.randn(1, 4, 7, 8, 9)
-    ensemble.fitted = {"thresholds": {"min_lesion_mm3": 7}}
+    ensemble.fitted = {"thresholds": {"min_lesion_mm3": 7}, "calibrations": []}
     save_ensemble(ensemble, tmp_path / "model.pt")
     loaded = load_ensemble(tmp_path)
     torch.testing.assert_close(loaded(image), ensemble(image), atol=1e-3, rtol=0)
     assert loaded.fitted == ensemble.fitted
     joined = load_ensemble([tmp_path, tmp_path / "model.pt"])
-    assert (len(joined.members), joined.fitted) == (2, {})
+    assert (len(joined.members), joined.fitted) == (2, {"thresholds": {"min_lesion_mm3": 7}})
 
 
 def test_a_file_of_format_1_still_gives_its_stored_answer():

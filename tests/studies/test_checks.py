@@ -65,14 +65,14 @@ def test_a_sure_finding_refuses_and_overruling_it_is_recorded(tmp_path, replaced
     assert any(message in reason and "overruled" in reason for reason in check_scan(scan, skip=True).review_reasons)
 
 
-def spoilt(tmp_path, **changes):
+def damaged(tmp_path, **changes):
     """A real study, with some of its images changed by a function."""
     study = find_studies(ORIGINALS / BRATS[2])[0]
     for name, source in study.images.items():
         image = nib.load(source.path)
         voxels = np.asarray(image.dataobj, np.float32)[40:200, 20:220]
         save(tmp_path / f"{name}.nii", changes.get(name, np.asarray)(voxels).astype(np.float32), image.affine)
-    return check_scan(read_scan(find_studies(tmp_path)[0]), skip=True)
+    return check_scan(read_scan(find_studies(tmp_path)[0]))
 
 
 def without(*box):
@@ -85,10 +85,10 @@ def without(*box):
 
 @needs_real_data
 @pytest.mark.parametrize(
-    "box", [np.s_[:, :, 52:58], np.s_[:30, :, :], np.s_[:70, :70, 60:]], ids=["slab", "side", "corner"]
+    "box", [np.s_[:, :, 52:58], np.s_[:60, :, :], np.s_[:70, :70, 60:]], ids=["slab", "side", "corner"]
 )
 def test_where_a_sequence_lacks_the_brain_it_is_absent_and_not_dark(tmp_path, box):
-    scan = spoilt(tmp_path, FLAIR=without(*box))
+    scan = damaged(tmp_path, FLAIR=without(*box))
     assert "FLAIR covers only" in scan.review_reasons[0]
     assert not scan.frame.paste(scan.images["FLAIR"])[box].any()
 
@@ -102,7 +102,7 @@ def test_ventricles_that_were_clipped_to_zero_stay_dark(tmp_path):
 
 @needs_real_data
 def test_a_strong_bias_field_is_marked(tmp_path):
-    scan = spoilt(tmp_path, T1=lambda voxels: voxels * np.linspace(0.4, 1.6, 200)[:, None])
+    scan = damaged(tmp_path, T1=lambda voxels: voxels * np.linspace(0.4, 1.6, 200)[:, None])
     assert "T1 is much brighter on one side" in scan.review_reasons[0]
 
 

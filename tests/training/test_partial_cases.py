@@ -8,6 +8,7 @@ from monai.bundle import ConfigParser
 import custom_nets
 from custom_nets import InputError
 from custom_nets.files import CONFIGS
+from custom_nets.networks.weights import load_ensemble
 from custom_nets.studies.phantom import synthetic_head
 from tests.support import TINY, read_csv, small_head, write_study
 
@@ -99,3 +100,18 @@ def test_dropout_leaves_a_sequence_and_without_t1c_enhancement_is_not_taught(tmp
     assert 0 < present[:, T1C].sum() < len(present)
     assert torch.equal(batch["unknown"][~present[:, T1C], 2], tumour[~present[:, T1C]])
     assert batch["unknown"][present[:, T1C], 2].sum() < 0.01 * tumour.sum()
+
+
+def test_a_healthy_brain_beside_masks_teaches_no_core(tmp_path):
+    write_study(tmp_path / "cases/mask", seg=MASK), write_study(tmp_path / "cases/healthy", 1, seg=MASK * 0)
+    files = {
+        case: ",".join(f"cases/{case}/{case}_{end}.nii.gz" for end in ("t1c", "flair", "seg"))
+        for case in ("mask", "healthy")
+    }
+    (tmp_path / "list.csv").write_text(
+        f"case,T1c,FLAIR,labels,label_scheme\nmask,{files['mask']},whole_tumour\nhealthy,{files['healthy']},"
+    )
+    weights = custom_nets.train(
+        tmp_path / "list.csv", tmp_path / "run", overlays=[TINY], sequences="available", epochs=1, folds=0
+    )
+    assert load_ensemble(weights).learned_regions() == ("WT",)

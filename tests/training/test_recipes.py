@@ -59,3 +59,9 @@ def test_a_cascade_mixes_with_aunets(cohort, segment, study, tiny_run, tmp_path)
     cascade = custom_nets.train(cohort, tmp_path / "run", overlays=["cascade", "cascade_axial"], **options)
     assert segment(study, weights=[tiny_run, cascade])[0]["samples"] == 3
     assert segment(study, weights=[tiny_run, cascade], sequences="T1c,FLAIR")[0]["samples"] == 2
+
+
+def test_the_papers_epoch_has_a_step_for_each_case(cohort, tmp_path):
+    options = PAPER | SLIM | {"members": ["%member_3d"], "selection": False, "folds": 0, "epochs": 1}
+    weights = custom_nets.train(cohort, tmp_path, overlays=["aunet_paper"], **options)
+    assert load_ensemble(weights).training_record["runs"][0]["steps_per_epoch"] == round(0.8 * 3)

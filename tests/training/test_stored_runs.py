@@ -66,10 +66,15 @@ def test_a_checkpoint_cannot_make_the_config_run_code(tmp_path):
 
 
 def test_a_run_of_release_0_2_resumes_by_its_command_after_the_defaults_change(tmp_path, change_defaults):
-    run, command = shutil.copytree(RELEASED / "run", tmp_path / "run"), {"members": ["%member_3d"], "batch_size": 2}
-    change_defaults(learning_rates={"scratch": 0.5, "weights": 0.5}, tumour_share=0.1, fading_share=0.3, folds=3)
+    run, command = (
+        shutil.copytree(RELEASED / "run", tmp_path / "run"),
+        {"members": ["%member_3d"], "batch_size": 2, "patch_size": (24, 24, 24)},
+    )
+    change_defaults(
+        learning_rates={"scratch": 0.5, "weights": 0.5}, tumour_share=0.1, fading_share=0.3, folds=3, batch_size=2
+    )
     with pytest.raises(InputError, match="another batch_size"):
-        train(run, members=["%member_3d"])
+        train(run, **command | {"batch_size": 3})
     recipe = load_ensemble(train(run, epochs=2, **command)).training_record["runs"][-1]
     assert [recipe[key] for key in ("learning_rate", "tumour_share", "fading_share", "folds")] == [0.01, 0.7, 0, 10]
     assert [row["epoch"] for row in read_csv(run / "curves.csv")] == ["1", "2"]

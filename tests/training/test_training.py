@@ -178,18 +178,22 @@ def test_two_processes_under_slurm_share_the_cache_and_the_validation(cohort, tm
             patch.setenv(f"SLURM_{name}", value)
         done = run_in_two_processes(
             bundle_command(
-                "training", ["train", TINY, "multi_gpu_train"], dataset_dir=cohort, output_dir=tmp_path / "two"
+                "training",
+                ["train", TINY, "multi_gpu_train"],
+                dataset_dir=cohort,
+                output_dir=tmp_path / "two",
+                frozen_share=1,
             )
         )
     assert done.returncode == 0, done.stderr
-    two, one = tensors(tmp_path / "two"), tensors(train(cohort, tmp_path / "one"))
+    two, one = tensors(tmp_path / "two"), tensors(train(cohort, tmp_path / "one", frozen_share=1))
     # The first process sees the batches of a run on its own, so only the second's gradients can move the kernels.
     assert not torch.equal(two[kernel := "members.0.network.encoder.0.0.linear.weight"], one[kernel])
     # Each member's one held-out case was in another process, and each case was checked by one process only.
     assert [bool(row["dice_WT"]) for row in read_csv(tmp_path / "two" / "curves.csv")] == [True] * 4
     assert done.stderr.count("the brain measures only") == 3
     with pytest.raises(InputError, match="another number of processes"):
-        train(cohort, tmp_path / "two", epochs=3)
+        train(cohort, tmp_path / "two", epochs=3, frozen_share=1)
 
 
 def test_members_side_by_side_learn_what_they_learn_in_turn(cohort, tmp_path):

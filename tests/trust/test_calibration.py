@@ -147,9 +147,10 @@ def test_fine_tuning_keeps_the_thresholds_and_drops_the_calibration(calibrated, 
 
 def test_training_sets_cases_aside_and_calibrates_on_them(tiny_run, tmp_path):
     cases, options = (
-        write_cohort(tmp_path / "cases", range(20, 30)),
+        write_cohort(tmp_path / "cases", [1, 2, *range(20, 28)]),
         {"overlays": [TINY], "weights": tiny_run, "epochs": 1},
     )
+    # The starting weights have learned from the first two.
     with pytest.raises(InputError, match="3 cases are too few"):
         custom_nets.train(cases, tmp_path / "run", calibration_share=0.3, **options)
     assert not (tmp_path / "run" / "model.pt").exists()
@@ -157,6 +158,7 @@ def test_training_sets_cases_aside_and_calibrates_on_them(tiny_run, tmp_path):
         custom_nets.train(cases, tmp_path / "run", calibration_share=0.8, degraded_copies=0, **options)
     )
     assert (ensemble.training_record["runs"][-1]["cases"], ensemble.fitted["calibrations"][0]["cases"]) == (2, 8)
+    assert (tmp_path / "run" / "model.calibration.json").exists()
 
 
 def test_training_cases_are_refused(cohort, tiny_run, tmp_path):

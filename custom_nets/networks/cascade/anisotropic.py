@@ -15,7 +15,7 @@ from custom_nets.networks.layers import Unit
 
 # At inference a stage takes so many voxels in one piece. More pass a slice at a time, which stays in the CPU's cache.
 _MOST_VOXELS_AT_ONCE = 1_000_000
-_SAMPLED_PLACES = 8
+_SAMPLED_TRIPLES = 8
 
 
 class _Layers:
@@ -123,12 +123,12 @@ class Stage(nn.Module):
         return self._streamed(features)
 
     def _streamed(self, features: Tensor) -> Tensor:
-        # Three slices from each of a few places give the statistics.
-        places = torch.linspace(0, features.shape[2] - 3, 2 * _SAMPLED_PLACES + 1)[1::2].round().int().tolist()
-        sample = self.within(_compact(torch.cat([features.narrow(2, place, 3) for place in places])))
+        # Three slices from each of a few positions give the statistics.
+        starts = torch.linspace(0, features.shape[2] - 3, 2 * _SAMPLED_TRIPLES + 1)[1::2].round().int().tolist()
+        sample = self.within(_compact(torch.cat([features.narrow(2, start, 3) for start in starts])))
         done = {
-            place + k: triple[None, :, k : k + 1]
-            for place, triple in zip(places, sample, strict=True)
+            start + k: triple[None, :, k : k + 1]
+            for start, triple in zip(starts, sample, strict=True)
             for k in range(3)
         }
         channels, _, *plane = self.down(self.fuse(sample)).shape[1:]

@@ -11,10 +11,11 @@ _BINS = 16
 _FEWEST_POINTS = 1000
 
 
-def outline_overlap(scan: Scan, first: str, second: str) -> float:
-    """The Dice of the two sequences' brains."""
+def outline_overlap(scan: Scan, first: str, second: str, partial: bool) -> float:
+    """The Dice of the two sequences' brains or, if one is ``partial``, the share of the smaller that lies in both."""
     shared_ml = np.count_nonzero(scan.foregrounds[first] & scan.foregrounds[second]) * scan.frame.voxel_mm3 / 1000
-    return 2 * shared_ml / (scan.foreground_ml[first] + scan.foreground_ml[second])
+    volumes = scan.foreground_ml[first], scan.foreground_ml[second]
+    return shared_ml / (min(volumes) if partial else sum(volumes) / 2)
 
 
 def gain_from_moving(scan: Scan, fixed: str, moving: str) -> float:

@@ -15,9 +15,9 @@ from custom_nets.studies.study import Study
 # bundle/docs/checks.md has how often real studies cross these limits.
 SMALL_BRAIN_ML, LARGE_BRAIN_ML, HEAD_ML = 700, 2100, 2600
 SAME_IMAGE_CORRELATION = 0.995
-DOUBTFUL_OUTLINE, WRONG_OUTLINE = 0.96, 0.85
+POOR_OUTLINE, WRONG_OUTLINE = 0.96, 0.85
 MISALIGNED_GAIN, UNRELATED_EDGES = 1.15, 1.25
-LEAST_COVERAGE = 0.99
+FULL_COVERAGE, LEAST_COVERAGE = 0.99, 0.6
 STRONG_BIAS_FIELD = 0.65
 SURE_MARGIN, TYPICAL_DISTANCE, OUTLIER_DISTANCE = 8.0, 2.0, 3.0
 
@@ -32,7 +32,11 @@ class Finding:
 def check_scan(scan: Scan, skip: bool = False) -> Scan:
     """The scan with its findings as review reasons. A sure finding raises, unless the user chose to ``skip``."""
     findings = physical_findings(scan)
-    if len(scan.images) > 1 and not any(finding.sure for finding in findings):
+    if len(scan.images) == 1:
+        findings.append(
+            Finding(f"with one image, nothing can confirm that it is {scan.study.reference}", "add another")
+        )
+    elif not any(finding.sure for finding in findings):
         findings += naming_findings(pair_features(scan), shipped_appearance())
     return replace(scan, review_reasons=[*scan.review_reasons, *review_reasons_from(findings, scan.study, skip)])
 
@@ -41,8 +45,8 @@ def review_reasons_from(findings: Sequence[Finding], study: Study, skip: bool) -
     """Raises at a sure finding, unless the user has chosen to ``skip``."""
     for finding in findings:
         if finding.sure and not skip:
-            places = " and ".join(dict.fromkeys(source.place for source in study.images.values()))
-            raise study.error(f"in {places}, {finding.text}; {finding.remedy}, or overrule this by --skip_checks")
+            folders = " and ".join(dict.fromkeys(source.place for source in study.images.values()))
+            raise study.error(f"in {folders}, {finding.text}; {finding.remedy}, or overrule this by --skip_checks")
     return [f"{each.text} (overruled by --skip_checks)" if each.sure else each.text for each in findings]
 
 
@@ -71,8 +75,12 @@ def _repeats(scan: Scan) -> Iterator[Finding]:
 
 def _coverage(scan: Scan) -> Iterator[Finding]:
     for name, share in scan.coverage.items():
-        if share < LEAST_COVERAGE:
-            yield Finding(f"{name} covers only {share:.0%} of the brain", "give an image that covers it all")
+        if share < FULL_COVERAGE:
+            yield Finding(
+                f"{name} covers only {share:.0%} of the brain",
+                "give an image that covers it all",
+                sure=share < LEAST_COVERAGE,
+            )
 
 
 def _bias_field(scan: Scan) -> Iterator[Finding]:
@@ -88,9 +96,11 @@ def _bias_field(scan: Scan) -> Iterator[Finding]:
 def _alignment(scan: Scan) -> Iterator[Finding]:
     fixed = scan.study.reference
     for moving in (name for name in scan.images if name != fixed):
-        overlap = outline_overlap(scan, fixed, moving)
-        if overlap < DOUBTFUL_OUTLINE or gain_from_moving(scan, fixed, moving) > MISALIGNED_GAIN:
-            outlines = f" (their brains overlap by {overlap:.0%})" if overlap < DOUBTFUL_OUTLINE else ""
+        overlap = outline_overlap(
+            scan, fixed, moving, partial=min(scan.coverage.get(name, 1) for name in (fixed, moving)) < FULL_COVERAGE
+        )
+        if overlap < POOR_OUTLINE or gain_from_moving(scan, fixed, moving) > MISALIGNED_GAIN:
+            outlines = f" (their brains overlap by {overlap:.0%})" if overlap < POOR_OUTLINE else ""
             text = f"{moving} seems not to be co-registered with {fixed}{outlines}"
             yield Finding(text, "register the sequences to each other, as --raw does", sure=overlap < WRONG_OUTLINE)
         elif edge_agreement(scan, fixed, moving) < UNRELATED_EDGES:

@@ -87,12 +87,12 @@ def schemes_of(
     return schemes | {study.case: scheme for study, scheme in zip(readable, settled, strict=True)}
 
 
-def regions_in_scan(scan: Scan, scheme: LabelScheme) -> np.ndarray:
-    """The study's expert regions, boolean (3, x, y, z) in the scan's frame."""
+def regions_in_scan(scan: Scan, scheme: LabelScheme, least_inside: float = 0.8) -> np.ndarray:
+    """The study's expert regions, boolean (3, x, y, z) in the scan's frame. So much of them must lie in its brain."""
     labels, grid = read_labels(scan.study.label_file)
     regions = scheme.to_regions(scan.frame.crop(regrid(labels, grid, scan.frame.grid, order=0)))
     labelled_mm3 = np.count_nonzero(scheme.to_regions(labels[bounding_box(labels > 0)])[WT]) * grid.spacing.prod()
-    if np.count_nonzero(regions[WT] & scan.brain) * scan.frame.voxel_mm3 < 0.8 * labelled_mm3:
+    if np.count_nonzero(regions[WT] & scan.brain) * scan.frame.voxel_mm3 < least_inside * labelled_mm3:
         raise scan.study.error(
             f"the tumour in {scan.study.label_file} lies outside the brain; register it to the images"
         )

@@ -1,6 +1,7 @@
 """From observations to thresholds and a calibration."""
 
 import itertools
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -23,6 +24,8 @@ _WORTHWHILE_GAIN = 0.002
 # A few patients could not support three slopes for each of these; what a sequence's absence costs differs by region.
 _SHARED_SIGNS = ("expected_error", "sample_error", "worst_sample_error", "thick_slices")
 _REGIONAL_SIGNS = tuple(f"no_{name}" for name in SEQUENCES)
+# A sequence's absence, a slice thickness or a region is calibrated only if so many observations show it.
+_FEWEST_EXAMPLES = 3
 _RIDGE = 0.05
 # Errors of volume grow faster than those of overlap.
 _INTERVAL_POWER = 1.25
@@ -78,15 +81,19 @@ def fit_calibration(observations: Sequence[Observation], candidate: int, setting
         [_INTERVAL_POWER * each + float(np.log(factor)) for each in error.intercepts],
         {name: [_INTERVAL_POWER * each for each in slopes] for name, slopes in error.slopes.items()},
     )
+    absences = Counter(name for each in observations for name in SEQUENCES if name not in each.sequences)
+    rare = {name for name, examples in absences.items() if examples < _FEWEST_EXAMPLES}
     return Calibration(
         settings,
-        sequence_sets=sorted({",".join(each.sequences) for each in observations}),
-        thickest_mm=round(max(each.slice_mm for each in observations), 2),
+        sequence_sets=sorted({",".join(each.sequences) for each in observations if rare <= set(each.sequences)}),
+        thickest_mm=round(sorted(each.slice_mm for each in observations)[-_FEWEST_EXAMPLES:][0], 2),
         temperatures=list(map(_temperature, np.sum([each.counts for each in observations], axis=0))),
         error=error,
         half_width=half_width,
         cases=sum(each.original for each in observations),
-        regions=[name for name, scores in zip(REGIONS, dice.T, strict=True) if not np.isnan(scores).all()],
+        regions=[
+            name for name, scores in zip(REGIONS, dice.T, strict=True) if np.isfinite(scores).sum() >= _FEWEST_EXAMPLES
+        ],
     )
 
 

@@ -72,7 +72,9 @@ class ObserveCased(Transform):
     def __call__(self, data: StudyData) -> StudyData:
         scan, original, scheme = data["scan"], "degradation" not in data, self.schemes[data["scan"].study.case]
         spacing, voxel_mm3, measured = tuple(scan.frame.spacing), scan.frame.voxel_mm3, len(data["samples"].regions)
-        truth, found = regions_in_scan(scan, scheme), nest(data["probabilities"] > 0.5)
+        # A copy's thick slices may miss much of a small tumour, so only the original can tell misplaced labels.
+        truth = regions_in_scan(scan, scheme) if original else regions_in_scan(scan, scheme, least_inside=0)
+        found = nest(data["probabilities"] > 0.5)
         box = bounding_box(truth[WT] | found[WT], np.ceil(NEAR_TUMOUR_MM / scan.frame.spacing))
         truth, found = truth[:, *box], found[:, *box]
         known = np.where(np.arange(len(REGIONS)) < min(measured, len(scheme.regions)), 1, np.nan)

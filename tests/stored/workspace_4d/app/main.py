@@ -1,1 +1,0 @@
-from custom_nets.label_app.app import GliomaApp  # noqa: F401
