@@ -162,3 +162,10 @@ def test_a_missing_or_conflicting_orientation_is_a_doubt(study):
         nib.save(image, path)
     assert "qform and sform disagree" in scan_of(study).review_reasons[0]
     assert "no orientation" in scan_of(write_study(study, affine=None)).review_reasons[0]
+
+
+def test_a_voxel_size_that_contradicts_the_affine_is_marked(study):
+    image = nib.load(path := study / "head_t1c.nii.gz")
+    image.header["pixdim"][3] = 1.5
+    nib.save(nib.Nifti1Image(np.asarray(image.dataobj), None, image.header), path)
+    assert "voxel size and sform disagree" in scan_of(study).review_reasons[0]

@@ -67,6 +67,8 @@ class Grid:
             and not np.allclose(qform[:3, :3], sform[:3, :3], atol=0.1 * abs(sform[:3, :3]).max())
         ):
             return "its header's qform and sform disagree; the sform was used"
+        if has_sform and not np.allclose(self.header["pixdim"][1:4], np.linalg.norm(sform[:3, :3], axis=0), rtol=0.02):
+            return "its header's voxel size and sform disagree; the sform was used"
         return None
 
 

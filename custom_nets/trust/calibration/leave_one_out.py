@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from custom_nets.core.labels import REGIONS, WT
+from custom_nets.core.labels import REGIONS
+from custom_nets.evaluation.failure import has_failed
 from custom_nets.evaluation.measures.uncertainty import auroc, calibration_gaps
 from custom_nets.evaluation.statistics import spearman, with_interval
 from custom_nets.inference.postprocessing import Thresholds
 from custom_nets.trust.calibration.fitting import COVERAGE, best_candidate, covering_quantile, fit_calibration
 from custom_nets.trust.calibration.model import Calibration
 from custom_nets.trust.calibration.observation import LOGITS, Observation
-from custom_nets.trust.verdict import AT_STAKE_ML, judge_regions
+from custom_nets.trust.verdict import judge_regions
 
-# A study has failed below the first pair of WT Dice and other regions' Dice, and is good from the second.
-_FAILED_BELOW, _GOOD_FROM = np.array([0.75, 0.5, 0.5]), np.array([0.85, 0.75, 0.75])
+# A study is good from these Dice values of WT, TC and ET.
+_GOOD_FROM = np.array([0.85, 0.75, 0.75])
 _THICK_FROM_MM = 2.5
 _GROUPS: Mapping[str, Callable[[Observation], bool]] = {
     "all": lambda case: True,
@@ -78,8 +79,6 @@ def _held_out(
     known, estimates = ~np.isnan(dice), model.estimated_dice(case.signs, volumes)
     verdicts = judge_regions(case.signs, np.nan_to_num(volumes), model, review_below)
     marked = float(any(verdict.marks_study for verdict, counts in zip(verdicts, known, strict=True) if counts))
-    wrong_ml = (1 - dice) * (volumes + truth)
-    failed = ((dice < _FAILED_BELOW) & ((wrong_ml > AT_STAKE_ML) | (np.arange(3) == WT))).any()
     with np.errstate(divide="ignore", invalid="ignore"):
         share = covering_quantile(abs(np.array([o.true_volumes_ml / o.volumes_ml[candidate] for o in others]) - 1))
         constant_ends = np.fmax(volumes[:, None] * [1 - share, 1 + share], 0)
@@ -88,7 +87,7 @@ def _held_out(
         **{f"dice_{region}": score for region, score in zip(REGIONS, dice, strict=True)},
         "lesion_dice": case.lesion_dice[candidate],
         "dice_of_mildest_thresholds": case.dice[0],
-        "failed_marked": marked if failed else np.nan,
+        "failed_marked": marked if has_failed(dice, volumes, truth) else np.nan,
         "good_marked": marked if (dice >= _GOOD_FROM)[known].all() else np.nan,
         "dice_bias": estimates - dice,
         "dice_spearman": np.column_stack([estimates, dice]),
