@@ -142,6 +142,9 @@ def _parser() -> argparse.ArgumentParser:
     labelling.add_argument(
         "-o", "--workspace", metavar="DIR", help="for staged studies, labels and weights (default: ./gliomaseg-label)"
     )
+    labelling.add_argument(
+        "--stage_only", "--stage-only", action="store_true", help="stage for another MONAI Label app, and do not serve"
+    )
     labelling.add_argument("--port", type=int, help="on 127.0.0.1 (default: 8000)")
     export = command(
         "export-labels", label_commands.export_labels, "write submitted labels on their studies' grids", "output_dir"

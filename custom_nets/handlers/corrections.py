@@ -10,6 +10,7 @@ from monai.transforms import Transform
 from custom_nets.core.errors import InputError
 from custom_nets.core.labels import ET, REGIONS, WT, LabelScheme, scheme_named
 from custom_nets.inference.keys import StudyData
+from custom_nets.studies.checks.coverage import cut_tumour_reasons
 from custom_nets.studies.reading.frame import Frame, regrid
 from custom_nets.studies.reading.images import Grid
 from custom_nets.studies.reading.label_files import read_labels, values_in
@@ -60,6 +61,7 @@ class ApplyCorrectiond(Transform):
         if regions[WT].any() and not (scan.frame.crop(labels) > 0)[scan.brain].any():
             raise InputError(f"{data['correction'].path} lies outside the brain; save it with the geometry that it had")
         enhancing = regions[ET] if "ET" in data["samples"].regions else None
+        reasons = [*scan.review_reasons, *cut_tumour_reasons(scan, scan.frame.crop(labels) > 0)]
         result = {
             "regions": {
                 name: _figures(model["regions"][name], each, whole) for name, each in zip(REGIONS, regions, strict=True)
@@ -70,10 +72,10 @@ class ApplyCorrectiond(Transform):
                 whole.crop(scan.frame.paste(data["calibrated_probabilities"][WT])),
                 enhancing,
             ),
-            # Doubts about the model's labels are settled, but not those about the images.
-            "status": "review" if scan.review_reasons else "ok",
-            "review": bool(scan.review_reasons),
-            "review_reasons": list(scan.review_reasons),
+            # The correction settles the reasons that concern the model's labels, but not those that concern the images.
+            "status": "review" if reasons else "ok",
+            "review": bool(reasons),
+            "review_reasons": reasons,
             "corrected": True,
             "model": {key: model[key] for key in _MODELS_OWN},
         }

@@ -11,6 +11,7 @@ from custom_nets.core.labels import visible_regions
 from custom_nets.core.options import names
 from custom_nets.core.sequences import SEQUENCES
 from custom_nets.inference.running_summary import RunningSummary
+from custom_nets.inference.runtime import optimise_for_inference
 from custom_nets.inference.test_time_augmentation import TestTimeAugmentation
 from custom_nets.networks import Ensemble
 
@@ -22,11 +23,16 @@ class EnsembleInferer(Inferer):
         measures: the uncertainty measures that will be asked of the result.
     """
 
-    def __init__(self, augmentation: TestTimeAugmentation, measures: str | Sequence[str] = ()) -> None:
+    def __init__(
+        self, augmentation: TestTimeAugmentation, measures: str | Sequence[str] = (), bfloat16: bool | str = False
+    ) -> None:
+        self._bfloat16 = bfloat16
         self.augmentation, self.sums_entropy = augmentation, "mutual_information" in names(measures)
 
     @torch.no_grad()
     def __call__(self, inputs: Tensor, network: Ensemble, *args: Any, **kwargs: Any) -> list[RunningSummary]:  # type: ignore[override]
+        # MONAI Label's stock app passes the networks as it loaded them. A second time changes nothing.
+        network = optimise_for_inference(network, inputs.device, self._bfloat16)
         with torch.autocast("cuda", enabled=inputs.is_cuda):
             return [self._sample(image, network) for image in inputs.as_subclass(Tensor)]
 

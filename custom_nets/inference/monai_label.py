@@ -25,9 +25,6 @@ class SamplesFromRequestd(Transform):
 class AnswerRequestd(Transform):
     """Gives MONAI Label's writer its one image, the labels, and their geometry."""
 
-    def __init__(self, show: object = None) -> None:
-        del show
-
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
         if "pred" not in data:
             return data

@@ -26,7 +26,7 @@ def describe_lesions(
         return []
     box, spacing, lesions = bounding_box(tumour), scan.frame.spacing, []
     numbers, (middle, to_right) = components(tumour[box])[0], _midline(scan.brain, spacing)
-    # With a doubtful header, left and right may be exchanged.
+    # With an ambiguous header, left and right may be exchanged.
     oriented = scan.frame.grid.header_problem() is None
     for number, part in enumerate(ndimage.find_objects(numbers), start=1):
         inside = numbers[part] == number

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from custom_nets import InputError
-from custom_nets.apps.monai_label.commands import label
+from custom_nets.apps.cli import main
 from custom_nets.apps.monai_label.workspace import Workspace
 from custom_nets.files import CONFIGS
 from custom_nets.studies.finding.discovery import find_studies
@@ -58,7 +58,8 @@ def test_new_expert_labels_are_staged_unless_an_annotator_has_worked_on_the_old(
 
 def test_a_mask_of_the_whole_tumour_is_never_taken_for_a_label(tmp_path, capsys):
     write_study(tmp_path / "head", seg=(small_head()["seg"] > 0).astype(np.uint8))
-    label(tmp_path / "head", tmp_path / "space", label_scheme="whole_tumour", stage_only=True)
+    flags = ["--label_scheme", "whole_tumour", "--stage_only"]
+    assert main(["label", str(tmp_path / "head"), "-o", str(tmp_path / "space"), *flags]) == 0
     assert "labels_in_outline" in capsys.readouterr().out
     space = Workspace(tmp_path / "space")
     assert space.outlined() == ["head"]

@@ -17,7 +17,7 @@ from benchmarks.dicom_studies import PROTOCOL, random_motion, slab, sliced, writ
 from benchmarks.heads import HEAD, HEAD_BRAIN
 from custom_nets import InputError
 from custom_nets.clinical.preparation.brain import extract_brain, lesion_beyond, shape_findings
-from custom_nets.clinical.preparation.contrast import contrast_doubts
+from custom_nets.clinical.preparation.contrast import contrast_reasons
 from custom_nets.core.overlap import dice
 from custom_nets.files import CONFIGS
 from custom_nets.studies.finding.discovery import find_studies
@@ -200,7 +200,7 @@ def test_contrast_is_confirmed_on_the_image():
     scan = read_scan(*find_studies(ORIGINALS / BRATS[2]))
     plain, enhanced = scan.images["T1"], scan.images["T1c"]
     trials = (scan.images, {"T1c": enhanced}, {"T1c": plain}, {"T1": enhanced, "T1c": enhanced})
-    assert [any(contrast_doubts(replace(scan, images=images))) for images in trials] == [False, False, True, True]
+    assert [any(contrast_reasons(replace(scan, images=images))) for images in trials] == [False, False, True, True]
 
 
 def test_noise_is_no_head(four_series, segment, tmp_path):

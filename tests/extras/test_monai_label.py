@@ -233,6 +233,7 @@ def test_the_bundle_unchanged_in_the_stock_app(cohort, tmp_path, monkeypatch):
     command += ["--host", "127.0.0.1", "--conf", "models", MODEL_NAME, "--conf", "zoo_source", "local"]
     with server([*command, "--conf", "sam2", "false"], tmp_path) as client:
         assert client.info()["models"][MODEL_NAME]["labels"] == TISSUES
+        assert "show" not in client.info()["models"][MODEL_NAME]["config"]
         window = SlicerWindow(monkeypatch, tmp_path / "window", client.get_server_url(), space.slicer_script)
         assert window.next_sample("first") == "oblique"
         assert window.scene.GetNodeByID(window.view.GetForegroundVolumeID()).GetName() == "oblique_FLAIR"
@@ -240,8 +241,7 @@ def test_the_bundle_unchanged_in_the_stock_app(cohort, tmp_path, monkeypatch):
             ("oblique", labels := segments_of(window, OBLIQUE)),
             ("lps", answer_of(client, "", str(stacked))),
         ):
-            # This app runs the networks unfolded, which can tip a voxel that lies on a threshold.
-            assert np.count_nonzero(answer != cohort.labels[case]) < 0.02 * np.count_nonzero(answer)
+            np.testing.assert_array_equal(answer, cohort.labels[case])
         window.segmentation.RemoveSegment("necrotic core")
         window.panel.onSaveLabel()
         train_from(window, client)

@@ -48,7 +48,7 @@ class Segment(BundleInferTask):
         return file, answer | ({"label_names": {UNCERTAIN_SEGMENT: 1}} if show in _UNCERTAINTY else {})
 
     def _get_network(self, device: str, data: dict[str, Any]) -> Ensemble:
-        """The command line's networks. MONAI Label's own copy is not folded, and tips a voxel here and there."""
+        """The config's own, loaded strictly and from the same file as the thresholds."""
         return self.bundle_config.get_parsed_content("network")
 
     def writer(self, data: dict[str, Any], extension: Any = None, dtype: Any = None) -> Any:

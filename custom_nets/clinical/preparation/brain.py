@@ -13,7 +13,7 @@ from custom_nets.studies.checks.plausibility import Finding
 
 PLAUSIBLE_ML = (600, 2400)
 LEAST_ROUNDNESS = 0.75
-DOUBTFUL_AGREEMENT, WRONG_AGREEMENT = 0.93, 0.85
+POOR_AGREEMENT, WRONG_AGREEMENT = 0.93, 0.85
 LARGEST_CUT_CM2 = 30
 # A lesion is this many deviations brighter than the brain, and is followed this far beyond the mask.
 _LESION_DEVIATIONS, _LESION_REACH_MM, _LEAST_LESION_MM3 = 1.5, 12, 1000
@@ -83,6 +83,6 @@ def shape_findings(brain: np.ndarray, field_of_view: np.ndarray) -> Iterator[Fin
 
 
 def agreement_findings(first: np.ndarray, second: np.ndarray) -> Iterator[Finding]:
-    if (agreement := dice(first, second)) < DOUBTFUL_AGREEMENT:
+    if (agreement := dice(first, second)) < POOR_AGREEMENT:
         text = f"the brain masks from T1c and T1 overlap by only {agreement:.0%}"
         yield Finding(text, _REMEDY, sure=agreement < WRONG_AGREEMENT)

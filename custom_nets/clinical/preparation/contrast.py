@@ -22,7 +22,7 @@ def enhancement(scan: Scan) -> float:
     return float(np.percentile(_values(scan, "T1c") - _values(scan, "T1"), 99.8))
 
 
-def contrast_doubts(scan: Scan) -> Iterator[str]:
+def contrast_reasons(scan: Scan) -> Iterator[str]:
     if "T1c" in scan.images and bright_tail(scan, "T1c") < LEAST_BRIGHT_TAIL:
         yield "the image does not confirm that T1c has contrast agent, so enhancing tumour may be missed"
     elif {"T1", "T1c"} <= scan.images.keys() and enhancement(scan) < LEAST_ENHANCEMENT:

@@ -26,7 +26,7 @@ from custom_nets.clinical.preparation.brain import (
     without_dim_rim,
     without_fine_gaps,
 )
-from custom_nets.clinical.preparation.contrast import LEAST_BRIGHT_TAIL, bright_tail, contrast_doubts
+from custom_nets.clinical.preparation.contrast import LEAST_BRIGHT_TAIL, bright_tail, contrast_reasons
 from custom_nets.clinical.preparation.edge_match import edge_matches
 from custom_nets.clinical.preparation.raw_scan import RawScan
 from custom_nets.clinical.preparation.registration import Target
@@ -47,11 +47,11 @@ from custom_nets.studies.reading.scan import Scan, foreground_of
 logger = logging.getLogger("custom_nets.results")
 
 # bundle/docs/raw-studies.md has how real and wrong pairs fare against these limits.
-DOUBTFUL_MATCH, WRONG_MATCH = 1.3, 1.18
-DOUBTFUL_COVERAGE, WRONG_COVERAGE = 0.95, 0.6
+POOR_MATCH, WRONG_MATCH = 1.3, 1.18
+POOR_COVERAGE, WRONG_COVERAGE = 0.95, 0.6
 MOST_ROTATION_DEGREES = 45
 CONTRAST_MARGIN = 4.0
-DOUBTFUL_RESTORED_ML = 2.0
+MUCH_RESTORED_ML = 2.0
 _STRIPPED_DICE = 0.8
 _ON_THE_HEAD = 0.8
 _EXTRACTED, _STRIPPED = "extracted", "already skull-stripped"
@@ -117,8 +117,8 @@ class RegisterSequencesd(PreparationStepd):
             remedy = f"check that both show the same head, or leave {name} out by --sequences"
             if match < WRONG_MATCH or _degrees(raw.motions[name]) > MOST_ROTATION_DEGREES:
                 yield Finding(f"{name} could not be registered to {reference}", remedy, sure=True)
-            elif match < DOUBTFUL_MATCH:
-                yield Finding(f"the registration of {name} to {reference} is doubtful", remedy)
+            elif match < POOR_MATCH:
+                yield Finding(f"the registration of {name} to {reference} is uncertain", remedy)
 
 
 class ConfirmBraind(PreparationStepd):
@@ -155,7 +155,7 @@ class RestoreLesiond(PreparationStepd):
         restored &= raw.reference.covers(raw.whole_grid)
         raw.brain = Volume(ndimage.binary_fill_holes(brain | restored).astype(np.float32), raw.whole_grid)
         raw.restored_ml = int(np.count_nonzero(restored)) / 1000
-        if raw.restored_ml > DOUBTFUL_RESTORED_ML:
+        if raw.restored_ml > MUCH_RESTORED_ML:
             text = f"the brain mask was extended by {raw.restored_ml:.0f} mL around a lesion at the surface"
             yield Finding(f"{text}, so check its edge there", "")
 
@@ -168,7 +168,7 @@ class CheckCoveraged(PreparationStepd):
         inner = ndimage.minimum_filter(brain, 7)
         for name in raw.volumes:
             share = raw.registered(name).shows(raw.brain.grid)[inner if inner.any() else brain].mean()
-            if share < DOUBTFUL_COVERAGE:
+            if share < POOR_COVERAGE:
                 remedy = f"give a series that covers it all, or leave {name} out by --sequences"
                 yield Finding(f"{name} covers only {share:.0%} of the brain", remedy, sure=share < WRONG_COVERAGE)
 
@@ -182,7 +182,7 @@ class RawToScand(Transform):
             if (settled := _settle_contrast(raw, scan)) is not raw:
                 raw, scan = settled, _scan_of(settled)
             logger.info("%s: the images show contrast in %s", raw.study.case, raw.study.images["T1c"].name)
-        scan.review_reasons += contrast_doubts(scan)
+        scan.review_reasons += contrast_reasons(scan)
         return {**data, "raw_scan": raw, "scan": scan, "preparation": _record(raw, scan)}
 
 

@@ -123,7 +123,7 @@ def _fit_error(signs: Sequence[Signs], errors: np.ndarray) -> LogLinear:
 def _temperature(counts: np.ndarray) -> float:
     """The divisor of the logits with the least Brier score, from (2, logits) counts outside and inside the truth.
 
-    Under the likelihood, one confidently missed lesion would spread doubt over every other case.
+    Under the likelihood, one confidently missed lesion would spread uncertainty over every other case.
     """
     if not counts.any(axis=1).all():
         return 1.0
