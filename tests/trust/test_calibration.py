@@ -78,7 +78,8 @@ def test_each_sign_marks_its_own_region(model, volumes, given, marked, marks_stu
 
 def test_an_empty_region_gets_no_confident_figures_and_no_interval_exceeds_the_brain(model):
     _, core, enhancing = judge_regions(signs_of(found_ml=[90, 0, 0]), np.array([90, 0, 0]), model, 0.75)
-    assert np.isnan([core.estimated_dice, enhancing.estimated_dice]).all()
+    all_core = judge_regions(signs_of(found_ml=[90, 0.1, 0]), np.array([90, 90, 0]), model, 0.75)[1]
+    assert np.isnan([core.estimated_dice, all_core.estimated_dice, enhancing.estimated_dice]).all()
     assert (core.interval_ml[0], core.interval_ml[1] > 90, enhancing.interval_ml[1] >= 0.5) == (0, True, True)
     assert model.volume_intervals(signs_of(expected_error=3), np.array([90, 30, 5])).max() == 1400
 

@@ -14,7 +14,7 @@ from custom_nets.core.labels import REGIONS
 from custom_nets.core.sequences import SEQUENCES, takes_available
 from custom_nets.inference.postprocessing import Thresholds, choose_thresholds
 from custom_nets.networks import Ensemble
-from custom_nets.trust.calibration.model import VOLUME_FLOOR_ML, Calibration, LogLinear
+from custom_nets.trust.calibration.model import VOLUME_FLOOR_ML, Calibration, LogLinear, is_estimable
 from custom_nets.trust.calibration.observation import LOGITS, Observation
 from custom_nets.trust.signs import ERROR_FLOOR, Signs
 
@@ -68,7 +68,8 @@ def covering_quantile(scores: np.ndarray) -> float:
 def fit_calibration(observations: Sequence[Observation], candidate: int, settings: Mapping[str, Any]) -> Calibration:
     volumes = np.array([each.volumes_ml[candidate] for each in observations])
     true_volumes = np.array([each.true_volumes_ml for each in observations])
-    dice = np.where(volumes > 0, [each.dice[candidate] for each in observations], np.nan)
+    estimable = [is_estimable(each.signs, each.volumes_ml[candidate]) for each in observations]
+    dice = np.where(estimable, [each.dice[candidate] for each in observations], np.nan)
     if np.isnan(dice).all():
         raise InputError(
             "the weights find no tumour in these cases, so there is nothing to calibrate; train for longer"

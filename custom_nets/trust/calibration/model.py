@@ -57,8 +57,9 @@ class Calibration:
         return raw.logit().div_(torch.tensor(self.temperatures, device=raw.device)[:, None, None, None]).sigmoid_()
 
     def estimated_dice(self, signs: Signs, volumes_ml: np.ndarray) -> np.ndarray:
-        """(3,). It is NaN for an empty region, whose Dice is either 0 or 1."""
-        return np.where(self._fitted() & (volumes_ml > 0), np.clip(1 + ERROR_FLOOR - self.error(signs), 0, 1), np.nan)
+        """(3,), with NaN where the Dice cannot be estimated."""
+        known = self._fitted() & is_estimable(signs, volumes_ml)
+        return np.where(known, np.clip(1 + ERROR_FLOOR - self.error(signs), 0, 1), np.nan)
 
     def volume_intervals(self, signs: Signs, volumes_ml: np.ndarray) -> np.ndarray:
         """(3, 2) in mL. They are NaN if no tumour was found, since a missed one can have any size."""
@@ -80,3 +81,8 @@ def lacks_core(signs: Signs) -> bool:
     """Whether the networks found hardly any core and no enhancement. Such a tumour's core can have any size."""
     tumour, core, enhancing = signs["found_ml"]
     return bool(core < 0.1 * tumour and enhancing < VOLUME_FLOOR_ML)
+
+
+def is_estimable(signs: Signs, volumes_ml: np.ndarray) -> np.ndarray:
+    """(3,). The Dice of an empty region is 0 or 1, and that of a core which the networks did not see is near either."""
+    return (volumes_ml > 0) & [True, not lacks_core(signs), True]
