@@ -1,0 +1,9 @@
+#!/usr/bin/env bash
+# Trains the seven shipped members on, and resumes: members.sh COHORT RUN [OPTION ...]
+set -euo pipefail
+cohort=$1 run=$2
+shift 2
+gliomaseg train "$cohort/training.csv" -o "$run" --sequences available --finetune \
+    --folds 0 --epochs 40 --learning_rate 0.004 --seed 200 \
+    --set decay_share=0.7 --set frozen_share=1 --set sequence_dropout=0.3 \
+    --set 'fading_share=[0,0.3]' --set 'synthetic_lesion_share=[0,0.5]' --set 'white_matter_spot_share=[0,0.3]' "$@"
