@@ -112,7 +112,7 @@ def _flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
     for name, value in config.items():
         if isinstance(value, dict) and value:
             yield from _flatten(value, f"{prefix}{name}::")
-        else:
+        elif name != "_desc_":
             yield prefix + name, value
 
 

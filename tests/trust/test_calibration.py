@@ -124,7 +124,7 @@ def test_calibrating_then_segmenting(calibrated, segment, study, tmp_path):
     ("options", "slice_mm", "holds"),
     [
         ({"sequences": "T1,T1c,FLAIR"}, 1, True),
-        ({"crf_weight": 2, "tta_draws": 3}, 6, True),
+        ({"crf_weight": 2, "tta_draws": 3}, 5, True),
         ({}, 10, False),
         ({"sequences": "T2"}, 1, False),
         ({"tta": "flips"}, 1, False),
