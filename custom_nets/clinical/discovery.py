@@ -27,6 +27,7 @@ from custom_nets.studies.study import Study
 
 logger = logging.getLogger("custom_nets.results")
 Names = str | Iterable[str] | None
+_STRAY_IMAGES = "it holds image files that make no study; name them <case>_t1, _t1c, _t2 and _flair, or move them away"
 
 
 def find_raw_studies(
@@ -130,7 +131,11 @@ def _all_studies(
     beside = [(place, Study(case)) for case, place in places.items()]
     plain, unused = studies_among(survey.images, root, parse_channel_order(channel_order), other_studies=beside)
     plain = [restrict_sequences(study, wanted, takes_available(sequences)) for study in plain]
-    problems = survey.unreadable | survey.without_series
+    # A top folder with DICOM in it may bear the patient's name, so nothing in it is reported by its path.
+    private = {place.relative_to(root).parts[:1] for place in places.values()} - {()}
+    strays = {path: _STRAY_IMAGES for path in unused if path.relative_to(root).parts[:1] in private}
+    unused = {path: reason for path, reason in unused.items() if path not in strays}
+    problems = survey.unreadable | survey.without_series | strays
     if root in problems and not studies and not plain:
         raise InputError(problems[root])
     others = [*plain, *as_failures(unused, root, plain), *_unnamed_failures(problems, root)]

@@ -23,7 +23,7 @@ from custom_nets.inference.engine import StudyEvents
 from custom_nets.inference.keys import StudyData
 from custom_nets.networks import Ensemble
 from custom_nets.networks.description import describe
-from custom_nets.studies.finding.corrections import corrected_labels, read_summary
+from custom_nets.studies.finding.corrections import corrected_labels, read_summary, refuse_stray_correction
 from custom_nets.studies.reading.images import read_image
 from custom_nets.studies.study import Study
 
@@ -88,15 +88,17 @@ class OutputFolder:
                 self._recover(case)
         if (stored := self._stored(study)) is None:
             return {}
+        refuse_stray_correction(self.folder / case)
         if self._is_intact(study, stored) and _without_paths(stored) == _without_paths(provenance):
             return {"result": self._with_particulars(study, stored)}
         if (labels := corrected_labels(self.folder / case, stored)) is None:
             return {}
         if (scheme := stored["label_scheme"]) != scheme_named(self.settings["label_scheme"]).name:
             raise study.error(f"{labels} is a correction in the scheme {scheme}; add --label_scheme {scheme}")
-        # The labels lie on the reference's grid. While its name is still open, no input may have changed.
-        drawn_on = [inputs[study.reference]] if study.reference in inputs else inputs.values()
-        if {source["sha256"] for source in drawn_on} - {source["sha256"] for source in stored["inputs"].values()}:
+        reference_then = stored.get("raw", {}).get(
+            "reference", "T1c" if "T1c" in stored["sequences"] else stored["sequences"][0]
+        )
+        if _reference_digests(inputs, study.reference) != _reference_digests(stored["inputs"], reference_then):
             raise study.error(f"{labels} was corrected on other images; move it away, or choose another --output_dir")
         return {"correction": Correction.read(labels)}
 
@@ -205,3 +207,8 @@ def _without_paths(provenance: Mapping[str, Any]) -> tuple:
         provenance["settings"],
         provenance["version"],
     )
+
+
+def _reference_digests(inputs: Mapping[str, Mapping[str, str]], reference: str) -> list[str]:
+    """Labels lie on the reference's grid. Where only the images can tell which that is, every input counts."""
+    return sorted(source["sha256"] for name, source in inputs.items() if name == reference or reference not in inputs)

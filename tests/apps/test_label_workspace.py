@@ -137,3 +137,15 @@ def test_segments_that_were_drawn_on_a_misplaced_image_are_refused(misplaced, st
     file = save(tmp_path / "label.nii.gz", small_head()["seg"], misplaced)
     with pytest.raises(InputError, match="do not lie on the voxels"):
         read_submission(file, segments("necrotic core", "oedema", "enhancing tumour"), study / "head_t1c.nii.gz")
+
+
+def test_an_uploaded_study_is_exported_and_never_overwritten(study, tmp_path):
+    space, volumes = (
+        Workspace(tmp_path / "space"),
+        np.stack([small_head(1)[name] for name in ("T1", "T1c", "T2", "FLAIR")], -1),
+    )
+    save(space.image("head"), volumes), save(space.labels / "head.nii.gz", small_head(1)["seg"])
+    assert "other images are staged" in space.stage(find_studies(study), "brats2023")[0]
+    np.testing.assert_array_equal(load(space.image("head")), small_head(1)["T1c"])
+    space.export(tmp_path / "exported")
+    np.testing.assert_array_equal(load(tmp_path / "exported/head_seg.nii.gz"), small_head(1)["seg"])

@@ -297,3 +297,29 @@ def test_a_list_of_studies_goes_on_past_a_bad_one(four_series, tmp_path):
     first, second, third = find_raw_studies(tmp_path / "list.csv")
     assert (first.case, first.images["T2"].label, third.images["T2"].label) == ("a", "3", "4")
     assert "cannot list the folder" in second.problem
+
+
+def test_an_inversion_recovery_without_its_time_is_no_t2(four_series, add_series):
+    add_series("T2", SeriesNumber=20, SeriesDescription="", ScanningSequence=["SE", "IR"])
+    assert chosen(four_series) == USUAL
+
+
+def test_a_later_series_with_an_empty_contrast_tag_does_not_displace_the_plain_t1(add_series, tmp_path):
+    add_series("T1", SeriesNumber=3, SeriesDescription="AX T1 PRE")
+    add_series("T1", SeriesNumber=9, SeriesDescription="3D SPGR", ContrastBolusAgent="")
+    (study,) = find_raw_studies(tmp_path, sequences="available")
+    assert (chosen(tmp_path, sequences="available"), study.contrast_unknown) == ({"T1": "3", "T1c": "9"}, True)
+
+
+def test_image_files_in_a_zip_are_not_dropped(four_series, tmp_path_factory):
+    write_study(four_series / "other")
+    archive = shutil.make_archive(str(tmp_path_factory.mktemp("zip") / "tree"), "zip", four_series)
+    good, failed = find_raw_studies(archive)
+    assert (good.problem, "unpack it" in failed.problem) == (None, True)
+
+
+def test_a_stray_file_beside_dicom_does_not_show_the_folders_name(four_series, tmp_path_factory):
+    patient = shutil.copytree(four_series, tmp_path_factory.mktemp("tree") / "Synthetic_Name" / "dicom").parent
+    (patient / "viewer").mkdir(), (patient / "viewer" / "a.img").write_bytes(bytes(400))
+    _, failed = find_raw_studies(patient.parent)
+    assert "Synthetic_Name" not in failed.case + failed.problem

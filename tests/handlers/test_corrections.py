@@ -65,3 +65,14 @@ def test_an_edit_during_a_run_is_not_overwritten(segment, study, labels, monkeyp
     with pytest.raises(InputError, match="edited during this run"):
         segment(study, probabilities=True)
     np.testing.assert_array_equal(load(labels), cube())
+
+
+def test_a_correction_in_another_format_or_on_another_reference_is_not_overlooked(segment, study, labels):
+    segment(study)
+    stray = save(labels.with_name("head.nii"), cube())
+    for read in (lambda: segment(study), lambda: find_studies(labels.parents[1])):
+        with pytest.raises(InputError, match="looks like a correction"):
+            read()
+    stray.unlink(), save(labels, cube())
+    with pytest.raises(InputError, match="corrected on other images"):
+        segment(study, sequences="T2,FLAIR")

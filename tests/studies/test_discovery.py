@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from custom_nets import InputError
 from custom_nets.core.sequences import SEQUENCES
 from custom_nets.studies.finding.discovery import find_studies
-from tests.support import save
+from tests.support import save, small_head
 
 
 def touch(root, *names):
@@ -211,3 +211,12 @@ def test_explicit_files(tmp_path):
     files = dict(zip(SEQUENCES, touch(tmp_path, *(f"p7/{n}.nii" for n in "abcd")), strict=True))
     (study,) = find_studies(None, files=files)
     assert (study.case, {name: source.path for name, source in study.images.items()}) == ("p7", files)
+
+
+def test_a_file_of_another_visit_does_not_complete_a_study(tmp_path):
+    for name in ("baseline_t1", "baseline_t1c", "baseline_t2", "followup_flair"):
+        save(tmp_path / f"{name}.nii.gz", small_head()["T1"])
+    assert [(study.case, bool(study.problem)) for study in find_studies(tmp_path)] == [
+        ("baseline", True),
+        ("followup", True),
+    ]

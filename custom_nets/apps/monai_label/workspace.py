@@ -71,7 +71,7 @@ class Workspace:
             except InputError as error:
                 failures.append(str(study.error(error)))
         # Slicer cannot open the 4D files that earlier releases staged, and their originals may be gone by now.
-        for image in (image for image in map(self.image, self.staged) if count_volumes(image) == len(SEQUENCES)):
+        for image in (image for image in map(self.image, self._cases()) if count_volumes(image) == len(SEQUENCES)):
             try:
                 stage_images(served_study(image), image)
             except InputError as error:
@@ -88,7 +88,7 @@ class Workspace:
 
     def export(self, folder: Path) -> Path:
         """Writes each label as ``<case>_seg.nii.gz`` on its study's own grid, and returns a list for training."""
-        files = {case: file for case in self.staged if (file := self._label_file(case))}
+        files = {case: file for case in self._cases() if (file := self._label_file(case))}
         if not files:
             raise InputError(f"there are no labels in {self.labels}; submit some first")
         if folder.exists() and any(folder.iterdir()):
@@ -104,15 +104,20 @@ class Workspace:
                 continue
             images = {name if each.volume is None else "image": each.path for name, each in study.images.items()}
             row = {"case": case, "labels": f"./{case}_seg.nii.gz", "label_scheme": SCHEME.name}
-            rows.append(row | images | self.staged[case])
+            rows.append(row | images | self.staged.get(case, {}))
         if rows:
             write_text(folder / "cases.csv", as_csv(rows, _COLUMNS))
         raise_all(failures)
         return folder / "cases.csv"
 
+    def _cases(self) -> list[str]:
+        """Those that we staged, and those that were uploaded to the server."""
+        return sorted(stem(path) for path in self.studies.glob("[!.]*.nii.gz"))
+
     def _stage(self, study: Study, scheme: LabelScheme | InputError | None) -> None:
         contents, entry, image = study.contents(), self.staged.get(study.case), self.image(study.case)
-        if entry and entry["contents"] != contents:
+        uploaded = not entry and image.exists()
+        if uploaded or (entry and entry["contents"] != contents):
             raise InputError(f"other images are staged under this name in {self.studies}; choose another folder")
         if isinstance(scheme, InputError):
             raise scheme

@@ -197,6 +197,11 @@ def _by_contrast(t1_weighted: list[Series], named: Mapping[str, Series]) -> tupl
     tag_tells = len(set(map(names_an_agent, [*known, *silent]))) > 1 or len([*known, *silent]) == 1
     if not known and not tag_tells:
         return _guess_by_order(silent)
+    last_plain = max(known, key=lambda series: series.number, default=None)
+    if last_plain and not (tag_tells or any(known.values()) or has_agent_tag(last_plain)):
+        tagged = [each for each in silent if has_agent_tag(each) and each.number > last_plain.number]
+        if tagged and not named.keys() & {"T1", "T1c"}:
+            return [each for each in t1_weighted if each not in tagged], tagged, True
     injection = min((series.number for series, enhanced in known.items() if enhanced), default=math.inf)
     known |= {series: names_an_agent(series) and (tag_tells or series.number > injection) for series in silent}
     return [each for each in t1_weighted if not known[each]], [each for each in t1_weighted if known[each]], False

@@ -63,6 +63,14 @@ def read_headers(path: Path) -> Iterator[tuple[DicomFile, Dataset]]:
                 yield file, Dataset()
 
 
+def member_names(path: Path) -> list[str]:
+    """Of the files in a zip archive that are not hidden; none for any other file."""
+    if path.suffix.lower() != ".zip":
+        return []
+    with _reading(), zipfile.ZipFile(path) as archive:
+        return [name for name in (Path(each).name for each in archive.namelist()) if not name.startswith(".")]
+
+
 def _streams(path: Path) -> Iterator[tuple[DicomFile, IO[bytes]]]:
     if path.suffix.lower() != ".zip":
         with path.open("rb") as stream:

@@ -10,7 +10,7 @@ from pathlib import Path
 from pydicom import uid
 from tqdm import tqdm
 
-from custom_nets.clinical.dicom.files import read_headers
+from custom_nets.clinical.dicom.files import member_names, read_headers
 from custom_nets.clinical.dicom.series import Series, Slice, number_series, read_slices, sort_into_series
 from custom_nets.clinical.dicom.tags import tag_text
 from custom_nets.clinical.dicom.weighting import described_contrast, is_anatomical, names_an_agent, weighting
@@ -44,7 +44,7 @@ def survey_tree(root: Path) -> Survey:
     lost: Counter[str | None] = Counter()
     others: dict[Path, set[tuple]] = defaultdict(set)
     unreadable: dict[Path, str] = {}
-    images, archives = [], []
+    images, archives, mixed = [], [], []
     for path in tqdm(list(walk(root, unreadable.__setitem__)), "Reading headers", leave=False, disable=None):
         if IMAGE_SUFFIX.search(path.name) or (OTHER_FORMAT.search(path.name) and not is_dicom(path)):
             images.append(path)
@@ -52,6 +52,8 @@ def survey_tree(root: Path) -> Survey:
         if ARCHIVE.search(path.name):
             archives.append(path)
         try:
+            if any(IMAGE_SUFFIX.search(name) or ARCHIVE.search(name) for name in member_names(path)):
+                mixed.append(path)
             for file, header in read_headers(path):
                 slices += (found := list(read_slices(file, header)))
                 if not found:
@@ -69,6 +71,9 @@ def survey_tree(root: Path) -> Survey:
         without_series[path] = (
             "that file holds no MR series in DICOM; give a folder or a zip, and unpack other archives"
         )
+    without_series |= dict.fromkeys(
+        mixed, "only the DICOM files of a zip are read, and it holds image files or archives; unpack it"
+    )
     return Survey(sort_into_series(slices, lost, root), images, unreadable, without_series)
 
 

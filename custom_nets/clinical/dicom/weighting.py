@@ -56,7 +56,9 @@ def weighting(series: Series) -> str | None:
         if inversion:
             return "FLAIR" if inversion >= 1400 else None
         # Some scanners keep the inversion time in a private tag.
-        return "FLAIR" if named == "FLAIR" else "T2"
+        if named == "FLAIR":
+            return named
+        return None if "IR" in series.first.text("ScanningSequence") else "T2"
     if echo <= 40:
         # A short echo with a long repetition and no inversion shows proton density.
         return "T1" if repetition <= 1200 or 300 <= inversion < 1400 or named == "T1" else None

@@ -5,6 +5,8 @@ import logging
 from pathlib import Path
 from typing import Any
 
+from custom_nets.core.errors import InputError
+from custom_nets.studies.finding.names import IMAGE_SUFFIX, stem
 from custom_nets.studies.study import Source, Study
 
 logger = logging.getLogger("custom_nets.results")
@@ -35,10 +37,19 @@ def corrected_labels(folder: Path, summary: dict[str, Any]) -> Path | None:
     return path if edited or (summary.get("corrected") and path.exists()) else None
 
 
+def refuse_stray_correction(folder: Path) -> None:
+    """A viewer may save the edited labels in its own format, beside ours. They must not be overlooked."""
+    own = f"{folder.name}.nii.gz"
+    for path in sorted(folder.iterdir()):
+        if IMAGE_SUFFIX.search(path.name) and stem(path).removesuffix(".seg") == folder.name and path.name != own:
+            raise InputError(f"{path} looks like a correction; save it as the label map {own}, and move this file away")
+
+
 def corrected_studies(summaries: dict[Path, dict[str, Any]]) -> list[Study]:
     """The other results are left out: a model learns nothing from its own labels, and would be calibrated to them."""
     studies = []
     for folder, summary in summaries.items():
+        refuse_stray_correction(folder)
         if labels := corrected_labels(folder, summary):
             files = {name: folder / prepared_name(folder.name, name) for name in summary["sequences"]}
             remedy = f"{folder} lacks the images; run the same gliomaseg segment again with --prepared"

@@ -90,10 +90,10 @@ def _as_one_study(groups: list[list[NamedFile]]) -> list[NamedFile]:
         return []
     shared = re.sub(r"[^\W_]*$", "", os.path.commonprefix([stem(file.path) for file in files]))  # noqa: RUF071
     described = [replace(f, role=role) for f in files if (role := named_sequence(stem(f.path).removeprefix(shared)))]
-    roles, several = {file.role for file in described}, sum(len({f.role for f in group}) > 1 for group in groups)
-    # p1_t2 and p2_flair are more likely two people's, and so are two prefixes that each have several sequences.
+    roles, several = {file.role for file in described}, any(len({f.role for f in group}) > 1 for group in groups)
+    # p1_t2 and p2_flair are more likely two people's, and a prefix with several sequences is a study already.
     numbered = len({re.sub(r"\d+", "", file.prefix) for file in files}) == 1
-    if len(roles) < 2 + numbered or several > 1 or (several and (numbered or len(roles) < len(described))):
+    if len(roles) < 2 + numbered or several:
         return []
     return described
 
