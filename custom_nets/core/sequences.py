@@ -1,7 +1,7 @@
 """The four MRI sequences, and the names that data sets give them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from custom_nets.core.errors import InputError
 
@@ -43,3 +43,8 @@ def takes_available(option: object) -> bool:
 def wanted_sequences(option: str | Iterable[str] | None) -> tuple[str, ...]:
     """Those that ``--sequences`` lets a study use."""
     return SEQUENCES if option is None or takes_available(option) else parse_sequences(option, "--sequences")
+
+
+def reference_among(sequences: Collection[str]) -> str:
+    """The sequence whose grid is the study's: T1c, or without it the first."""
+    return "T1c" if "T1c" in sequences else next(iter(sequences))

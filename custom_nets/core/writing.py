@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,6 +36,12 @@ def write_text(path: Path, text: str) -> None:
     """As UTF-8. A file name that is not valid Unicode is escaped, not fatal."""
     with replacing(path) as file:
         file.write(text.encode(errors="backslashreplace"))
+
+
+def copy_file(source: Path, target: Path) -> None:
+    """Contents only: an installation may be read-only, and the copy must not be."""
+    with source.open("rb") as original, replacing(target) as copy:
+        shutil.copyfileobj(original, copy)
 
 
 def refuse_to_replace(path: Path, mark: str) -> None:

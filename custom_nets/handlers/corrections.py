@@ -56,7 +56,7 @@ class ApplyCorrectiond(Transform):
         scan, model, scheme = data["scan"], data["result"], scheme_named(data["label_scheme"])
         labels = data["correction"].on(scan.frame.grid, scheme)
         # Measured on the whole grid: a correction may reach beyond the brain mask.
-        whole = Frame(scan.frame.grid, tuple(slice(0, size) for size in labels.shape))
+        whole = Frame.whole(scan.frame.grid)
         regions = scheme.to_regions(whole.crop(labels))
         if regions[WT].any() and not (scan.frame.crop(labels) > 0)[scan.brain].any():
             raise InputError(f"{data['correction'].path} lies outside the brain; save it with the geometry that it had")

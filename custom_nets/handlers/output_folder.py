@@ -16,6 +16,7 @@ from ignite.engine import Engine
 from custom_nets.core.errors import InputError
 from custom_nets.core.labels import scheme_named
 from custom_nets.core.options import PathLike, output_folder, switch
+from custom_nets.core.sequences import reference_among
 from custom_nets.core.version import __version__
 from custom_nets.core.writing import write_text
 from custom_nets.handlers.corrections import Correction
@@ -95,9 +96,7 @@ class OutputFolder:
             return {}
         if (scheme := stored["label_scheme"]) != scheme_named(self.settings["label_scheme"]).name:
             raise study.error(f"{labels} is a correction in the scheme {scheme}; add --label_scheme {scheme}")
-        reference_then = stored.get("raw", {}).get(
-            "reference", "T1c" if "T1c" in stored["sequences"] else stored["sequences"][0]
-        )
+        reference_then = reference_among(stored["sequences"])
         if _reference_digests(inputs, study.reference) != _reference_digests(stored["inputs"], reference_then):
             raise study.error(f"{labels} was corrected on other images; move it away, or choose another --output_dir")
         return {"correction": Correction.read(labels)}

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from custom_nets.core.errors import InputError
+from custom_nets.core.sequences import reference_among
 from custom_nets.studies.reading.images import Grid, read_image
 
 
@@ -68,8 +69,7 @@ class Study:
 
     @property
     def reference(self) -> str:
-        """The sequence whose grid is the study's: T1c, or without it the first."""
-        return "T1c" if "T1c" in self.images else next(iter(self.images))
+        return reference_among(self.images)
 
     @property
     def patient_digest(self) -> str:

@@ -1,6 +1,5 @@
 """Where a training writes and which weights it starts from. All that differs under MONAI Label is decided here."""
 
-import shutil
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,7 +11,7 @@ from ignite.engine import Engine, Events
 
 from custom_nets.core.errors import InputError
 from custom_nets.core.options import PathLike, output_folder, require, switch, user_path
-from custom_nets.core.writing import replacing
+from custom_nets.core.writing import copy_file
 from custom_nets.files import BUNDLE_ROOT
 from custom_nets.networks import Ensemble, Member
 from custom_nets.networks.weights import WEIGHTS_NAME, load_ensemble, rebuild_ensemble
@@ -94,6 +93,5 @@ class TrainingJob:
     def _serve_weights(self, folder: Path) -> None:
         """The new weights become the bundle's. Those that they replace stay in the run folder."""
         served = self.bundle_root / "models" / WEIGHTS_NAME
-        for source, target in ((served, folder / "earlier.pt"), (folder / WEIGHTS_NAME, served)):
-            with source.open("rb") as original, replacing(target) as copy:
-                shutil.copyfileobj(original, copy)
+        copy_file(served, folder / "earlier.pt")
+        copy_file(folder / WEIGHTS_NAME, served)

@@ -16,12 +16,6 @@ _PROBABLE, _RIM_VOXELS = 0.25, 3
 Signs = dict[str, np.ndarray]
 
 
-def slice_thickness(data: StudyData) -> float:
-    """The longest voxel edge of any of the study's sequences, in mm."""
-    own_grids = [volume.grid for volume in data["raw_scan"].volumes.values()] if "raw_scan" in data else []
-    return float(max(data["scan"].slice_mm, *(grid.spacing.max() for grid in [data["scan"].frame.grid, *own_grids])))
-
-
 def read_signs(data: StudyData) -> Signs:
     """
     Returns:
@@ -47,7 +41,7 @@ def read_signs(data: StudyData) -> Signs:
         "worst_sample_error": agreement.min(0),
     }
     whole_study = {f"no_{name}": name not in data["scan"].images for name in SEQUENCES} | {
-        "thick_slices": np.log(max(slice_thickness(data), 1)),
+        "thick_slices": np.log(max(data["scan"].slice_mm, 1)),
         "brain_ml": np.count_nonzero(samples.brain) / 1000,
     }
     return {

@@ -11,7 +11,7 @@ from custom_nets.core.options import amount
 from custom_nets.inference.keys import StudyData
 from custom_nets.studies.checks.coverage import cut_tumour_reasons
 from custom_nets.trust.lesions import describe_lesions
-from custom_nets.trust.signs import read_signs, slice_thickness
+from custom_nets.trust.signs import read_signs
 from custom_nets.trust.uncertainty import volume_variation
 from custom_nets.trust.verdict import judge_regions
 
@@ -71,7 +71,7 @@ class AssessStudyd(Transform):
             "review_reasons": reasons,
             "calibrated": calibration is not None,
             "sequences": list(scan.images),
-            "slice_mm": round(slice_thickness(data), 2),
+            "slice_mm": round(scan.slice_mm, 2),
             "samples": len(samples),
             **({"raw": data["preparation"]} if "preparation" in data else {}),
             "label_scheme": data["label_scheme"],
@@ -81,6 +81,6 @@ class AssessStudyd(Transform):
 
 def _calibration_reasons(data: StudyData, unassessed: list[str]) -> Iterator[str]:
     if unassessed:
-        study = f"{','.join(data['scan'].images)} at {slice_thickness(data):.1f} mm"
+        study = f"{','.join(data['scan'].images)} at {data['scan'].slice_mm:.1f} mm"
         lacking = f"the {REGION_NAMES[unassessed[0]]}" if data["calibration"] else f"{study} with these settings"
         yield f"not assessed: the weights have no calibration for {lacking}; make one with gliomaseg calibrate"

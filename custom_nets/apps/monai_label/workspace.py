@@ -15,10 +15,10 @@ from custom_nets.core.errors import InputError, raise_all
 from custom_nets.core.labels import REGIONS, WT, LabelScheme
 from custom_nets.core.sequences import SEQUENCES
 from custom_nets.core.tables import as_csv
-from custom_nets.core.writing import replacing, write_text
+from custom_nets.core.writing import copy_file, write_text
 from custom_nets.files import BUNDLE_ROOT
 from custom_nets.studies.checks.plausibility import check_scan
-from custom_nets.studies.finding.names import IMAGE_SUFFIX, stem
+from custom_nets.studies.finding.names import is_saved_as, stem
 from custom_nets.studies.finding.served import (
     DATASTORE_INDEX,
     SCHEME,
@@ -57,8 +57,8 @@ class Workspace:
         write_text(release, digest)
         for source in (*configs, BUNDLE_ROOT / "models" / "model.pt"):
             if not (target := self.bundle / source.relative_to(BUNDLE_ROOT)).exists():
-                _copy(source, target)
-        _copy(Path(__file__).with_name(self.slicer_script.name), self.slicer_script)
+                copy_file(source, target)
+        copy_file(Path(__file__).with_name(self.slicer_script.name), self.slicer_script)
         write_text(self.app / "main.py", "from custom_nets.apps.monai_label.app import GliomaApp  # noqa: F401\n")
         return earlier
 
@@ -165,12 +165,5 @@ class Workspace:
 
     def _label_file(self, case: str) -> Path | None:
         """A viewer may save in another format than the last one did; the newest counts."""
-        files = [path for path in self.labels.glob("*") if IMAGE_SUFFIX.search(path.name)]
-        own = [path for path in files if stem(path).removesuffix(".seg") == case]
+        own = [path for path in self.labels.glob("*") if is_saved_as(path, case)]
         return max(own, key=lambda path: path.stat().st_mtime, default=None)
-
-
-def _copy(source: Path, target: Path) -> None:
-    """Contents only: an installation may be read-only, and the copy must not be."""
-    with replacing(target) as file:
-        file.write(source.read_bytes())

@@ -8,6 +8,7 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 
 from custom_nets.clinical.dicom.volumes import Volume
+from custom_nets.studies.checks.alignment import edge_directions
 
 _POINTS, _STEP_MM, _SHIFT_MM = 12_000, 1.5, 8.0
 
@@ -23,7 +24,7 @@ def edge_matches(volumes: Mapping[str, Volume], reference: str, brain: Volume) -
     points = (
         apply_affine(brain.grid.affine, inside) + np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])[:, None] * _SHIFT_MM
     )
-    edges = {name: _edge_directions(volume, points) for name, volume in volumes.items()}
+    edges = {name: _directions_at(volume, points) for name, volume in volumes.items()}
 
     def match(pair: tuple[str, str]) -> float:
         in_place, *shifted = np.square((edges[pair[0]][:, :1] * edges[pair[1]]).sum(axis=0)).mean(axis=-1)
@@ -36,13 +37,11 @@ def edge_matches(volumes: Mapping[str, Volume], reference: str, brain: Volume) -
     return matches
 
 
-def _edge_directions(volume: Volume, points: np.ndarray) -> np.ndarray:
-    """Gradients (3, ...) at ``points`` (..., 3) in millimetres: nearly of unit length at an edge, short in noise."""
+def _directions_at(volume: Volume, points: np.ndarray) -> np.ndarray:
+    """Those of the edges (3, ...) at ``points`` (..., 3) in millimetres."""
 
     def values(places: np.ndarray) -> np.ndarray:
         indices = np.moveaxis(apply_affine(np.linalg.inv(volume.grid.affine), places), -1, 0)
         return ndimage.map_coordinates(volume.voxels, indices, order=1, mode="nearest")
 
-    gradients = np.array([values(points + step) - values(points - step) for step in np.eye(3) * _STEP_MM])
-    squares = np.square(gradients).sum(axis=0)
-    return gradients / np.sqrt(squares + np.median(squares) + 1e-12)
+    return edge_directions(np.array([values(points + step) - values(points - step) for step in np.eye(3) * _STEP_MM]))

@@ -65,7 +65,7 @@ class RawScan:
     @cached_property
     def whole_grid(self) -> Grid:
         """Voxels of about 1 mm along the reference's axes, in RAS order, over its field of view and a margin."""
-        frame = Frame(self.reference.grid, tuple(slice(0, size) for size in self.reference.grid.shape))
+        frame = Frame.whole(self.reference.grid)
         shape = frame.crop(self.reference.voxels).shape
         grid = rescaled_grid(frame.affine, shape, np.maximum(np.rint(frame.spacing * shape), 1))
         corner = from_matvec(np.eye(3), [-_MARGIN_MM] * 3)

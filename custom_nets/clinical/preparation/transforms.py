@@ -174,7 +174,7 @@ class CheckCoveraged(PreparationStepd):
 
 
 class RawToScand(Transform):
-    """Makes ``scan``, on the reference's own grid, and the ``record`` of how. The images tell and confirm T1c."""
+    """Makes ``scan``, on the reference's own grid, and its ``preparation``. The images tell and confirm T1c."""
 
     def __call__(self, data: StudyData) -> StudyData:
         raw, scan = data["raw_scan"], _scan_of(data["raw_scan"])
@@ -210,6 +210,7 @@ def _scan_of(raw: RawScan) -> Scan:
         dict.fromkeys(images, brain),
         dict.fromkeys(images, volume_ml),
         raw.review_reasons,
+        max(float(volume.grid.spacing.max()) for volume in raw.volumes.values()),
     )
 
 

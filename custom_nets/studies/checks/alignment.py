@@ -54,12 +54,12 @@ def edge_agreement(scan: Scan, first: str, second: str) -> float:
     if np.count_nonzero(inner) < _FEWEST_POINTS:
         return np.inf
     gradients = (np.stack(np.gradient(image))[:, inner] for image in images)
-    one, other = map(_directions, gradients)
+    one, other = map(edge_directions, gradients)
     by_chance = ((one @ one.T) * (other @ other.T)).sum() / one.shape[1]
     return float(np.square((one * other).sum(0)).sum() / max(by_chance, 1e-12))
 
 
-def _directions(gradients: np.ndarray) -> np.ndarray:
-    """(3, points), scaled to nearly unit length at an edge. In noise they stay short."""
+def edge_directions(gradients: np.ndarray) -> np.ndarray:
+    """Gradients (3, ...), scaled to nearly unit length at an edge. In noise they stay short."""
     squares = np.square(gradients).sum(axis=0)
     return gradients / np.sqrt(squares + np.median(squares) + 1e-12)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from custom_nets.core.errors import InputError
-from custom_nets.studies.finding.names import IMAGE_SUFFIX, stem
+from custom_nets.studies.finding.names import is_saved_as
 from custom_nets.studies.study import Source, Study
 
 logger = logging.getLogger("custom_nets.results")
@@ -41,7 +41,7 @@ def refuse_stray_correction(folder: Path) -> None:
     """A viewer may save the edited labels in its own format, beside ours. They must not be overlooked."""
     own = f"{folder.name}.nii.gz"
     for path in sorted(folder.iterdir()):
-        if IMAGE_SUFFIX.search(path.name) and stem(path).removesuffix(".seg") == folder.name and path.name != own:
+        if is_saved_as(path, folder.name) and path.name != own:
             raise InputError(f"{path} looks like a correction; save it as the label map {own}, and move this file away")
 
 

@@ -23,12 +23,10 @@ from custom_nets.studies.finding.names import (
     stem,
     study_folder,
 )
-from custom_nets.studies.finding.tree import WORKSPACE_INDEX, walk
+from custom_nets.studies.finding.tree import walk
 from custom_nets.studies.finding.words import named_sequence
 from custom_nets.studies.reading.images import count_volumes
 from custom_nets.studies.study import Source, Study
-
-__all__ = ["WORKSPACE_INDEX", "group_files", "image_files", "stacked_study"]
 
 _NAME_THE_ORDER = "and no dataset.json gives their order; name it, as in --channel_order FLAIR,T1,T1c,T2"
 

@@ -71,6 +71,11 @@ def stem(path: Path) -> str:
     return IMAGE_SUFFIX.sub("", path.name)
 
 
+def is_saved_as(path: Path, case: str) -> bool:
+    """Whether it is ``<case>`` in any image format, or Slicer's ``<case>.seg.nrrd``."""
+    return bool(IMAGE_SUFFIX.search(path.name)) and stem(path).removesuffix(".seg") == case
+
+
 def study_folder(path: Path) -> Path:
     """BraTS 2015 wraps each file in a folder of the same name."""
     return path.parent.parent if path.parent.name in (stem(path), path.name) else path.parent

@@ -34,6 +34,10 @@ class Frame:
     grid: Grid
     box: Box
 
+    @classmethod
+    def whole(cls, grid: Grid) -> "Frame":
+        return cls(grid, tuple(slice(0, size) for size in grid.shape))
+
     @property
     def _to_ras(self) -> np.ndarray:
         return io_orientation(self.grid.affine)

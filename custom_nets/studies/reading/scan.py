@@ -70,11 +70,12 @@ def _read(study: Study) -> Scan:
         raise InputError(f"the brain in {source} spans {found} mm, not {low} to {high}; check its header's spacing")
 
     foregrounds = {name: np.ascontiguousarray(frame.crop(mask)) for name, (_, mask) in volumes.items()}
+    for name, mask in foregrounds.items():
+        if _share(mask, brain) < 0.2:
+            raise InputError(
+                f"{study.images[name]} hardly overlaps the other sequences in space; register them to each other"
+            )
     scanned = {name: brain & ~unscanned_part(mask, brain) for name, mask in foregrounds.items()}
-    for name in (name for name, mask in foregrounds.items() if _share(mask, brain) < 0.2):
-        raise InputError(
-            f"{study.images[name]} hardly overlaps the other sequences in space; register them to each other"
-        )
     return Scan(
         study,
         frame,

@@ -72,5 +72,7 @@ def thicken(scan: Scan, slices: int) -> Scan:
     images = {
         n: z_score(average(v) / share.clip(0.5), brain, brain, scan.study.images[n]) for n, v in scan.images.items()
     }
-    frame = Frame(Grid.from_affine(brain.shape, affine), tuple(slice(0, size) for size in brain.shape))
-    return replace(scan, images=images, brain=brain, frame=frame)
+    frame = Frame.whole(Grid.from_affine(brain.shape, affine))
+    return replace(
+        scan, images=images, brain=brain, frame=frame, slice_mm=max(scan.slice_mm, float(frame.spacing.max()))
+    )

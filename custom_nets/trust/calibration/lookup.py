@@ -10,7 +10,6 @@ from monai.transforms import Transform
 from custom_nets.inference.keys import StudyData
 from custom_nets.inference.postprocessing import Thresholds
 from custom_nets.trust.calibration.model import Calibration, LogLinear
-from custom_nets.trust.signs import slice_thickness
 
 _ONLY_FOR_MONTE_CARLO, _ONLY_FOR_A_CRF = ("tta_draws", "tta_augmentation"), ("crf_weight", "crf_contrast")
 
@@ -52,5 +51,5 @@ class FindCalibrationd(Transform):
 
     def __call__(self, data: StudyData) -> StudyData:
         own = [each for each in stored_calibrations(data["samples"].fitted) if each.settings == self.settings]
-        holding = (each for each in reversed(own) if each.covers(data["scan"].images, slice_thickness(data)))
+        holding = (each for each in reversed(own) if each.covers(data["scan"].images, data["scan"].slice_mm))
         return {**data, "calibration": next(holding, None)}

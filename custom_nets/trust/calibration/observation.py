@@ -20,7 +20,7 @@ from custom_nets.inference.postprocessing import Postprocessor, Thresholds
 from custom_nets.networks import Ensemble
 from custom_nets.studies.reading.label_files import regions_in_scan, schemes_of
 from custom_nets.studies.study import Study
-from custom_nets.trust.signs import Signs, read_signs, slice_thickness
+from custom_nets.trust.signs import Signs, read_signs
 
 LOGIT_EDGES = np.linspace(-14, 14, 281)
 LOGITS = (LOGIT_EDGES[1:] + LOGIT_EDGES[:-1]) / 2
@@ -95,7 +95,7 @@ class ObserveCased(Transform):
             patient=scan.study.patient_digest,
             original=original,
             sequences=tuple(scan.images),
-            slice_mm=slice_thickness(data),
+            slice_mm=data["scan"].slice_mm,
             signs=read_signs(data),
             dice=scores[0],
             lesion_dice=scores[1],
