@@ -115,3 +115,8 @@ def test_the_shipped_weights_on_three_editions_of_real_studies(tmp_path):
     means = custom_nets.evaluate(tmp_path / "cases", tmp_path / "out", tmp_path / "scores")["means"]
     assert means["dice"]["mean"]["value"] > 0.78
     assert min(float(row["dice"]) for row in read_csv(tmp_path / "scores/scores.csv") if row["region"] == "WT") > 0.85
+
+
+def test_an_overlay_that_lists_our_members_serves_for_inference_too(segment, study):
+    (result,) = segment(study, members=["%member_3d", "%member_2_5d"], report=False)
+    assert result["samples"] == 2
