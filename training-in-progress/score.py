@@ -9,19 +9,21 @@ the means, so that no empty region decides.
 
 import json
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from trials import parse
 
 from custom_nets.core.labels import SCHEMES
 from custom_nets.core.memory import keep_freed_memory
 from custom_nets.core.overlap import dice
 from custom_nets.evaluation.measures.lesions import lesion_scores
 from custom_nets.evaluation.statistics import with_interval
-from custom_nets.inference import Thresholds, ToModelGridd, optimise_for_inference
+from custom_nets.inference import Thresholds, ToModelGridd, choose_device, optimise_for_inference
 from custom_nets.inference.model_grid import to_scan_grid
 from custom_nets.inference.postprocessing import Postprocessor
 from custom_nets.networks import load_ensemble
@@ -35,26 +37,33 @@ SCORES, CONTROL, SLICE_MM = Path(__file__).with_name("scores"), "control", 5
 
 @torch.no_grad()
 def score(cohort: Path, weights: list[str]) -> Iterator[dict[str, Any]]:
-    ensemble = optimise_for_inference(load_ensemble(weights), torch.device("cpu"))
+    splits = {"val": "brats2021", "lowgrade-val": "whole_tumour", "tumour-free": "brats2021"}
+    scans = [(split, read_scan(study)) for split in splits for study in find_studies(cohort / split, "available")]
+    device = choose_device("auto")
+    while not Path(weights[0]).with_name("finished").exists():
+        time.sleep(0.5)
+    if weights[0].endswith(".state"):
+        ensemble = parse(cohort, cohort, "mirrored").get_parsed_content("members")[0].eval().to(device)
+        ensemble.load_state_dict(torch.load(weights[0]))
+    else:
+        ensemble = optimise_for_inference(load_ensemble(weights), device)
 
     def segment(scan: Scan) -> np.ndarray:
-        image = ToModelGridd()({"scan": scan})["image"][None].contiguous(memory_format=torch.channels_last_3d)
+        image = ToModelGridd()({"scan": scan})["image"][None].to(device, memory_format=torch.channels_last_3d)
         return Postprocessor(to_scan_grid(ensemble(image)[0], scan), scan.frame.voxel_mm3)(Thresholds(50, 100))
 
     def volumes(regions: np.ndarray, scan: Scan) -> list[float]:
         return [round(np.count_nonzero(each) * scan.frame.voxel_mm3 / 1000, 3) for each in regions]
 
-    for split, scheme in (("val", "brats2021"), ("lowgrade-val", "whole_tumour"), ("tumour-free", "brats2021")):
-        for study in find_studies(cohort / split, "available"):
-            scan = read_scan(study)
-            found, truth = segment(scan), regions_in_scan(scan, SCHEMES[scheme])
-            row = {"case": study.case, "split": split, "ml": volumes(found, scan), "true_ml": volumes(truth, scan)}
-            row["dice"] = [round(dice(*pair), 4) for pair in zip(found, truth, strict=True)]
-            if split == "val":
-                pairs = zip(found, truth, strict=True)
-                row["lesion_dice"] = [round(lesion_scores(*pair, (1, 1, 1), 0)["lesion_dice"], 4) for pair in pairs]
-                row["thick_ml"] = volumes(segment(thick := thicken(scan, SLICE_MM)), thick)
-            yield row
+    for split, scan in scans:
+        found, truth = segment(scan), regions_in_scan(scan, SCHEMES[splits[split]])
+        row = {"case": scan.study.case, "split": split, "ml": volumes(found, scan), "true_ml": volumes(truth, scan)}
+        row["dice"] = [round(dice(*pair), 4) for pair in zip(found, truth, strict=True)]
+        if split == "val":
+            pairs = zip(found, truth, strict=True)
+            row["lesion_dice"] = [round(lesion_scores(*pair, (1, 1, 1), 0)["lesion_dice"], 4) for pair in pairs]
+            row["thick_ml"] = volumes(segment(thick := thicken(scan, SLICE_MM)), thick)
+        yield row
 
 
 def table(name: str, split: str, key: str) -> np.ndarray:

@@ -21,20 +21,25 @@ def draw_warp(random: np.random.RandomState, augmentation: Augmentation) -> np.n
 
 
 def warp_volumes(
-    volumes: Tensor, to_source: np.ndarray, size: tuple[int, ...], displacement: Tensor | None = None
+    volumes: Tensor,
+    to_source: np.ndarray,
+    size: tuple[int, ...],
+    displacement: Tensor | None = None,
+    shift: np.ndarray | float = 0.0,
 ) -> Tensor:
     """Resample (channels, x, y, z) linearly, with zeros beyond it.
 
-    The voxel at offset ``d`` from the result's centre comes from offset ``to_source @ d`` from the source's centre.
-    A ``displacement`` (3, x, y, z), in voxels, is added to ``d``.
+    The voxel at offset ``d`` from the result's centre comes from offset ``to_source @ d + shift`` from the source's
+    centre. A ``displacement`` (3, x, y, z), in voxels, is added to ``d``.
     """
     # grid_sample counts its axes from the last, and each from -1 to 1.
-    steps = torch.tensor((2 * to_source / np.array(volumes.shape[1:])[:, None])[::-1].T.copy()).float()
+    affine = 2 * np.c_[to_source, np.broadcast_to(shift, 3)] / np.array(volumes.shape[1:])[:, None]
+    steps, centre = torch.tensor(affine[::-1].T.copy()).float().to(volumes.device, non_blocking=True).split(3)
     x, y, z = (
-        ((torch.arange(n) - (n - 1) / 2)[:, None] * step).to(volumes.device)
+        (torch.arange(n, device=volumes.device) - (n - 1) / 2)[:, None] * step
         for n, step in zip(size, steps, strict=True)
     )
-    grid = (x[:, None, None] + y[:, None] + z)[None]
+    grid = ((x + centre)[:, None, None] + y[:, None] + z)[None]
     if displacement is not None:
         grid += displacement.permute(1, 2, 3, 0) @ steps
     return F.grid_sample(volumes[None].float(), grid, align_corners=False)[0]

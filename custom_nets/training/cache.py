@@ -47,14 +47,28 @@ class CachedCase:
         """Of the tumour core's volume; 1 if there is no core, or if that is not known."""
         return self.sizes[ET] / self.sizes[TC] if self.sizes[TC] and "ET" in self.regions else 1.0
 
-    def volumes(self) -> np.ndarray:
+    def volumes(self) -> torch.Tensor:
         """Mapped, not read, and closed when dropped: memory does not grow with the cohort."""
-        return np.load(self.file, mmap_mode="r")
+        return torch.from_numpy(np.load(self.file, mmap_mode="c"))
 
     def region_voxels(self) -> list[np.ndarray]:
         """For each region that is present, a sample of its voxels' indices (n, 3)."""
         with np.load(self.file.with_suffix(".npz")) as stored:
             return [points for points in (stored[f"arr_{region}"] for region in (WT, TC, ET)) if len(points)]
+
+
+class ResidentCase(CachedCase):
+    """A case that stays on a device, so that its patches are cut and augmented there."""
+
+    def __init__(self, case: CachedCase, device: torch.device) -> None:
+        super().__init__(**vars(case))
+        self._volumes, self._region_voxels = case.volumes().to(device), case.region_voxels()
+
+    def volumes(self) -> torch.Tensor:
+        return self._volumes
+
+    def region_voxels(self) -> list[np.ndarray]:
+        return self._region_voxels
 
 
 def regions_from_depth(depth: torch.Tensor) -> torch.Tensor:

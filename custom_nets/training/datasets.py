@@ -17,13 +17,15 @@ from custom_nets.core.options import count
 from custom_nets.core.sequences import SEQUENCES
 from custom_nets.networks.member import Member
 from custom_nets.training.augmentation.base import gaussian_noise
-from custom_nets.training.cache import CaseCache
+from custom_nets.training.cache import CaseCache, ResidentCase
 from custom_nets.training.folds import assign_folds
 from custom_nets.training.member_network import MemberNetwork
 from custom_nets.training.patches import Patch, PatchSampler
 
 logger = logging.getLogger(__name__)
 _MOST_DRAWS = 100
+# The rest of a GPU's memory is for the networks.
+_MEMORY_SHARE = 0.25
 _T1C = SEQUENCES.index("T1c")
 
 
@@ -65,6 +67,13 @@ class PatchBatches(Dataset):
             )
             for member, network in self.indices
         ]
+
+    def fits_on(self, gpu: torch.device) -> bool:
+        free_bytes, _ = torch.cuda.mem_get_info(gpu)
+        return sum(case.file.stat().st_size for case in self.cases) < _MEMORY_SHARE * free_bytes
+
+    def move_to(self, device: torch.device) -> None:
+        self.cases = [ResidentCase(case, device) for case in self.cases]
 
     def labelled_regions(self) -> tuple[str, ...]:
         """Those that some tumour is labelled with. A healthy brain teaches none."""
@@ -108,7 +117,7 @@ class PatchBatches(Dataset):
         """After all the augmentations, so that none can turn what was not scanned into signal or into a lesson."""
         image, scanned = patch["image"].mul_(patch["scanned"]), patch["scanned"]
         if self.background_noise:
-            image.add_(gaussian_noise(image.shape, random).mul_(~scanned), alpha=self.background_noise)
+            image.add_(gaussian_noise(image.shape, random, image.device).mul_(~scanned), alpha=self.background_noise)
         if "unknown" not in patch:
             return {"image": image, "label": patch["label"]}
         patch["unknown"][ET] |= (patch["label"][WT] > 0) & ~scanned[_T1C]

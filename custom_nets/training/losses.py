@@ -9,15 +9,18 @@ class RegionLoss(nn.Module):
 
     Dice alone gives no gradient against false positives when a region is absent. MONAI's ``DiceCELoss`` would
     take a softmax across the regions, which overlap.
+
+    Args:
+        pooled: if false, each patch has its own Dice, so that a small tumour counts as much as a large one.
     """
 
-    def __init__(self, cross_entropy: float = 1.0) -> None:
+    def __init__(self, cross_entropy: float = 1.0, pooled: bool = True) -> None:
         super().__init__()
-        self.cross_entropy = cross_entropy
+        self.cross_entropy, self.axes = cross_entropy, (0, 2, 3, 4) if pooled else (2, 3, 4)
 
     def forward(self, logits: Tensor, target: Tensor) -> Tensor:
         logits, target = logits.float(), target.float()
-        probabilities, axes = logits.sigmoid(), (0, 2, 3, 4)
+        probabilities, axes = logits.sigmoid(), self.axes
         dice = (2 * (probabilities * target).sum(axes) + 1) / (probabilities.sum(axes) + target.sum(axes) + 1)
         return 1 - dice.mean() + self.cross_entropy * F.binary_cross_entropy_with_logits(logits, target)
 

@@ -45,7 +45,7 @@ class MemberNetwork:
         for norm in self._norms:
             norm.train(not frozen_statistics)
         patches = self.member.own_channels(patches.to(self.device)).contiguous(memory_format=torch.channels_last_3d)
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self._uses_bfloat16(patches)):
+        with torch.autocast(self.device.type, torch.bfloat16, self._uses_bfloat16(patches), cache_enabled=False):
             return self.module(patches)
 
     def _uses_bfloat16(self, patches: Tensor) -> bool:

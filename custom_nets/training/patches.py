@@ -9,7 +9,7 @@ from monai.utils import ensure_tuple
 from torch import Tensor
 from torch.nn import functional as F
 
-from custom_nets.core.labels import REGIONS, WT
+from custom_nets.core.labels import WT
 from custom_nets.core.options import count
 from custom_nets.core.sequences import SEQUENCES
 from custom_nets.inference.warping import draw_flips, draw_warp, warp_volumes
@@ -20,7 +20,7 @@ from custom_nets.training.cache import CachedCase, regions_from_depth
 _FAINT_ENHANCEMENT = 0.15
 # A patch on the tumour has a tumour voxel within this share of its size from its centre.
 _OFF_CENTRE = 0.35
-_ELASTIC_NODES = 5
+_ELASTIC_NODE_MM = 22
 
 
 class Patch(TypedDict):
@@ -85,27 +85,31 @@ class PatchSampler:
             lowest, highest = np.clip([voxel - reach, voxel + reach], lowest, highest)
         patch = self.cut(volumes, random.randint(lowest, highest + 1), self.size, random)
         # Outside the tumour there is no core, whatever the labels leave open inside it.
-        patch["unknown"] = (patch["label"][WT] > 0) & torch.tensor([r not in case.regions for r in REGIONS])[
-            :, None, None, None
-        ]
+        patch["unknown"] = torch.zeros_like(patch["label"], dtype=torch.bool)
+        patch["unknown"][len(case.regions) :] = patch["label"][WT] > 0
         return patch
 
-    def cut(self, volumes: np.ndarray, centre: np.ndarray, size: np.ndarray, random: np.random.RandomState) -> Patch:
-        warp = draw_warp(random, self.augmentation) if random.random() < self.warp_share else None
-        margin = 2 + 4 * self.elastic_mm
-        block = _read_block(volumes, centre, size if warp is None else np.ceil(abs(warp) @ size + margin).astype(int))
-        stack = torch.cat([block[:-1], regions_from_depth(block[-1]).to(block.dtype)])
-        if warp is not None:
-            stack = warp_volumes(stack, warp, tuple(size.tolist()), self._displacement(size, random))
+    def cut(self, volumes: Tensor, centre: np.ndarray, size: np.ndarray, random: np.random.RandomState) -> Patch:
+        start = centre - size // 2
+        if random.random() < self.warp_share:
+            warp, middle = draw_warp(random, self.augmentation), start + size / 2
+            reach = abs(warp) @ size / 2 + 1 + 2 * self.elastic_mm
+            stack, low, high = _read_block(volumes, np.floor(middle - reach), np.ceil(middle + reach))
+            displacement = self._displacement(size, random, stack.device)
+            stack = warp_volumes(stack, warp, tuple(size.tolist()), displacement, middle - (low + high) / 2)
+        else:
+            stack, low, high = _read_block(volumes, start, start + size)
+            stack = F.pad(stack, np.c_[low - start, start + size - high][::-1].flatten().tolist())
         stack = stack.flip([axis + 1 for axis in draw_flips(random, self.augmentation)])
         image, label = stack[: len(SEQUENCES)], stack[len(SEQUENCES) :]
         return {"image": image, "label": label, "scanned": image != 0}
 
-    def _displacement(self, size: np.ndarray, random: np.random.RandomState) -> Tensor | None:
+    def _displacement(self, size: np.ndarray, random: np.random.RandomState, device: torch.device) -> Tensor | None:
         if not self.elastic_mm:
             return None
-        nodes = torch.from_numpy(random.normal(0, self.elastic_mm, (1, 3, *[_ELASTIC_NODES] * 3))).float()
-        return F.interpolate(nodes, size.tolist(), mode="trilinear", align_corners=True)[0]
+        counts = (np.rint(size / _ELASTIC_NODE_MM).astype(int) + 2).tolist()
+        nodes = torch.from_numpy(random.normal(0, self.elastic_mm, (1, 3, *counts))).float()
+        return F.interpolate(nodes.to(device, non_blocking=True), size.tolist(), mode="trilinear", align_corners=True)[0]
 
 
 def centre_range(size: np.ndarray, shape: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
@@ -114,10 +118,8 @@ def centre_range(size: np.ndarray, shape: Sequence[int]) -> tuple[np.ndarray, np
     return np.minimum(size // 2, middle), np.maximum(np.array(shape) - size + size // 2, middle)
 
 
-def _read_block(volumes: np.ndarray, centre: np.ndarray, size: np.ndarray) -> Tensor:
-    """float32 (channels, *size) around ``centre``, with zeros beyond the volumes."""
-    start = centre - size // 2
-    low, high = np.maximum(start, 0), np.minimum(start + size, volumes.shape[1:])
-    block = torch.zeros(len(volumes), *size.tolist())
-    block[:, *map(slice, low - start, high - start)] = torch.from_numpy(np.array(volumes[:, *map(slice, low, high)]))
-    return block
+def _read_block(volumes: Tensor, start: np.ndarray, stop: np.ndarray) -> tuple[Tensor, np.ndarray, np.ndarray]:
+    """The sequences and the regions as float32 (7, x, y, z), as far as the box lies in the case, and those bounds."""
+    low, high = np.clip([start, stop], 0, volumes.shape[1:]).astype(int)
+    block = volumes[:, *map(slice, low, high)]
+    return torch.cat([block[:-1], regions_from_depth(block[-1]).to(block.dtype)]).float(), low, high

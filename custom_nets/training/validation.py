@@ -5,8 +5,6 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any
 
-import numpy as np
-import torch
 from ignite.engine import Engine, Events
 from torch import Tensor
 from torch.utils.data import Dataset
@@ -56,7 +54,7 @@ class HeldOutCases(Dataset):
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         case, members = self.cases[index]
-        volumes = torch.from_numpy(np.array(case.volumes()))
+        volumes = case.volumes()
         label = regions_from_depth(volumes[-1])[: len(case.regions)]
         return {"image": volumes[None, :-1].float(), "label": label, "members": members, "case": case.study.case}
 

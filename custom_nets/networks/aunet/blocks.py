@@ -80,3 +80,15 @@ class SubvoxelHead(nn.Module):
         n = self.scale
         cells = self.logits(features).reshape(batch, n, n, n, -1, x, y, z)
         return cells.permute(0, 4, 5, 1, 6, 2, 7, 3).reshape(batch, -1, x * n, y * n, z * n)
+
+
+class ImageDetail(nn.Module):
+    """Joins coarse features with the ``scale``^3 image voxels under each, so that the head can follow thin rims."""
+
+    def __init__(self, sequences: int, in_channels: int, channels: int, scale: int) -> None:
+        super().__init__()
+        self.of_image = nn.Conv3d(sequences, channels, scale, stride=scale, bias=False)
+        self.of_features = nn.Conv3d(in_channels, channels, 1)
+
+    def forward(self, features: Tensor, image: Tensor) -> Tensor:
+        return (self.of_features(features) + self.of_image(image)).relu_()

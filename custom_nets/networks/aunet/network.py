@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from custom_nets.networks.aunet.blocks import (
     DecoderLevel,
+    ImageDetail,
     ParallelDownsampling,
     ResidualBlock,
     SubvoxelHead,
@@ -33,6 +34,7 @@ class AUNet(Described):
         down_kernels: the kernel sizes of the parallel stride-2 convolutions between levels.
         up_kernel: the kernel size of the convolution that narrows upsampled features.
         norm: ``"instance"`` as in the paper, or ``"batch"``, whose result does not depend on the crop.
+        detail_channels: the width of a layer before the head that sees the image at full resolution; 0 for none.
     """
 
     def __init__(
@@ -47,6 +49,7 @@ class AUNet(Described):
         down_kernels: Sequence[int] = (3, 5),
         up_kernel: int = 3,
         norm: str = "instance",
+        detail_channels: int = 0,
     ) -> None:
         super().__init__()
         entries: list[nn.Module] = [
@@ -63,7 +66,8 @@ class AUNet(Described):
         self.decoder = nn.ModuleList(
             DecoderLevel(coarse, fine, up_kernel, blocks, norm) for fine, coarse, blocks in reversed(steps)
         )
-        self.head = SubvoxelHead(widths[0], out_channels, input_stride)
+        self.detail = ImageDetail(in_channels, widths[0], detail_channels, input_stride) if detail_channels else None
+        self.head = SubvoxelHead(detail_channels or widths[0], out_channels, input_stride)
 
     def forward(self, image: Tensor) -> Tensor:
         skips: list[Tensor] = []
@@ -74,4 +78,6 @@ class AUNet(Described):
         features = skips.pop()
         for up in self.decoder:
             features = up(features, skips.pop())
+        if self.detail is not None:
+            features = self.detail(features, image)
         return self.head(features)

@@ -33,6 +33,7 @@ class RandPatchTransform(Randomizable, Transform):
         return data
 
 
-def gaussian_noise(shape: Sequence[int], random: np.random.RandomState) -> Tensor:
+def gaussian_noise(shape: Sequence[int], random: np.random.RandomState, device: torch.device) -> Tensor:
     """Torch draws several times faster than NumPy's legacy generator."""
-    return torch.randn(tuple(shape), generator=torch.Generator().manual_seed(int(random.randint(2**31 - 1))))
+    generator = torch.Generator(device).manual_seed(int(random.randint(2**31 - 1)))
+    return torch.randn(tuple(shape), generator=generator, device=device)

@@ -7,7 +7,6 @@ import math
 from collections.abc import Mapping
 
 import numpy as np
-import torch
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -56,7 +55,7 @@ class RandBiasFieldd(RandPerSequenced):
     NO_SIGNAL = -4.0
 
     def change(self, volume: Tensor) -> None:
-        corners = torch.tensor(self.R.normal(1, self.strength, (1, 1, 2, 2, 2)), dtype=volume.dtype)
+        corners = 1 + self.strength * gaussian_noise((1, 1, 2, 2, 2), self.R, volume.device)
         field = F.interpolate(corners, volume.shape, mode="trilinear", align_corners=True)[0, 0]
         volume.sub_(self.NO_SIGNAL).mul_(field).add_(self.NO_SIGNAL)
 
@@ -69,7 +68,7 @@ class RandNoised(RandPerSequenced):
         self.least = least
 
     def change(self, volume: Tensor) -> None:
-        volume.add_(gaussian_noise(volume.shape, self.R), alpha=self.R.uniform(self.least, self.strength))
+        volume.add_(gaussian_noise(volume.shape, self.R, volume.device), alpha=self.R.uniform(self.least, self.strength))
 
 
 class RandThickSlicesd(RandPatchTransform):
@@ -104,7 +103,8 @@ class RandDropSequencesd(RandPatchTransform):
     KEPT: Mapping[str, float] = {"T1": 0.35, "T1c": 0.75, "T2": 0.35, "FLAIR": 0.75}
 
     def apply(self, patch: Patch) -> None:
-        present = kept = patch["scanned"].flatten(1).any(1).numpy()
+        present = kept = patch["scanned"].flatten(1).any(1).cpu().numpy()
         while present.sum() > 1 and kept.sum() in (0, present.sum()):
             kept = present & (self.R.random(len(SEQUENCES)) < [self.KEPT[name] for name in SEQUENCES])
-        patch["scanned"][torch.from_numpy(~kept)] = False
+        for channel in np.flatnonzero(~kept):
+            patch["scanned"][channel].zero_()
