@@ -12,7 +12,7 @@ from monai.bundle import ConfigParser, ConfigWorkflow
 import custom_nets
 from custom_nets.core.overlap import dice
 from custom_nets.files import BUNDLE_ROOT, CONFIGS
-from custom_nets.inference.runtime import runs_bfloat16
+from custom_nets.inference.onednn import runs_bfloat16
 from custom_nets.networks import load_ensemble
 from custom_nets.networks.description import describe
 from custom_nets.studies.phantom import synthetic_head

@@ -72,7 +72,11 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "first_fold": {"type": int, "metavar": "N", "help": "the one that the first member leaves out"},
     "calibration_share": {"type": float, "metavar": "SHARE", "help": "of the patients, set aside to calibrate on"},
     "seed": {"type": int, "metavar": "N"},
-    "workers": {"type": int, "metavar": "N", "help": "processes that cut patches"},
+    "workers": {
+        "type": int,
+        "metavar": "N",
+        "help": "studies at once (default: one a core); in training, patch cutters",
+    },
     "device": {"metavar": "NAME", "help": "cpu or cuda:N (default: a GPU if there is one)"},
     "config": {"dest": "overlays", "action": "append", "metavar": "NAME", "help": "an overlay, by name or file"},
     "set": {"action": "append", "type": _setting, "metavar": "KEY=JSON", "help": "any other key of the config"},
@@ -84,7 +88,7 @@ _COMMANDS: dict[str, tuple[Callable, str, str]] = {
         api.segment,
         "segment studies, with uncertainty maps and a report",
         f"output_dir {' '.join(commands.FILES)} {_INPUT} {' '.join(api.RAW_OPTIONS)} weights tta tta_draws seed "
-        "crf uncertainty probabilities uncertain_regions prepared report label_scheme device config set",
+        "crf uncertainty probabilities uncertain_regions prepared report label_scheme workers device config set",
     ),
     "check": (commands.check, "check studies without segmenting them", "sequences channel_order raw series case"),
     "train": (
@@ -102,7 +106,7 @@ _COMMANDS: dict[str, tuple[Callable, str, str]] = {
     "calibrate": (
         api.calibrate,
         "fit thresholds and calibration on labelled studies that were not trained on",
-        f"output_file {_INPUT} label_scheme weights tta device config set",
+        f"output_file {_INPUT} label_scheme weights tta workers device config set",
     ),
 }
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 _PARTS = ("sequences", "preprocessing", "torch_device", "network", "inferer", "postprocessing", "output")
 _IMAGES = ("t1", "t1c", "t2", "flair")
-_ONLY_FOR_FILES = ("dataset_dir", "output_dir", "channel_order", "report", "uncertain_regions", "raw")
+_ONLY_FOR_FILES = ("dataset_dir", "output_dir", "channel_order", "report", "uncertain_regions", "raw", "workers")
 
 
 class Segmenter:

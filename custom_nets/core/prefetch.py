@@ -1,16 +1,23 @@
-"""Preparing the next thing in a thread while the caller works on this one."""
+"""Preparing the next things in threads while the caller works on this one."""
 
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import chain, pairwise
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 
-def prefetch(prepare: Callable[[Any], T], items: Iterable[Any]) -> Iterator[Future[T]]:
+def prefetch(prepare: Callable[[Any], T], items: Iterable[Any], threads: int = 1) -> Generator[Future[T], None, None]:
     """A future for each item in turn. An error is raised by its own future, where MONAI's thread would swallow it."""
-    with ThreadPoolExecutor(1) as thread:
-        started = (thread.submit(prepare, item) for item in items)
-        for current, _ in pairwise(chain(started, [Future()])):
-            yield current
+    pool, started = ThreadPoolExecutor(threads), deque[Future[T]]()
+    try:
+        for item in items:
+            started.append(pool.submit(prepare, item))
+            if len(started) > threads:
+                yield started.popleft()
+        while started:
+            wait([started[0]])  # Or the last would be cancelled before the caller has asked for their results.
+            yield started.popleft()
+    finally:
+        pool.shutdown(cancel_futures=True)

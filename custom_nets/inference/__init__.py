@@ -2,7 +2,7 @@
 
 from custom_nets.inference.crf import ConditionalRandomFieldd
 from custom_nets.inference.devices import choose_device, join_process_group
-from custom_nets.inference.engine import CohortEvaluator, ReadAhead, share_of_cohort
+from custom_nets.inference.engine import CohortEvaluator, share_of_cohort
 from custom_nets.inference.fusion import FuseSamplesd
 from custom_nets.inference.inferer import EnsembleInferer
 from custom_nets.inference.keys import StudyData
@@ -11,6 +11,7 @@ from custom_nets.inference.monai_label import AnswerRequestd, SamplesFromRequest
 from custom_nets.inference.postprocessing import PostprocessRegionsd, Thresholds, ToLabelMapd, choose_thresholds
 from custom_nets.inference.runtime import optimise_for_inference
 from custom_nets.inference.test_time_augmentation import Flips, MonteCarlo, OnePass
+from custom_nets.inference.workers import StudyWorkers
 
 __all__ = [
     "AnswerRequestd",
@@ -23,11 +24,11 @@ __all__ = [
     "MonteCarlo",
     "OnePass",
     "PostprocessRegionsd",
-    "ReadAhead",
     "ReadScand",
     "SamplesFromRequestd",
     "StudyData",
     "StudyFromRequestd",
+    "StudyWorkers",
     "Thresholds",
     "ToLabelMapd",
     "ToModelGridd",

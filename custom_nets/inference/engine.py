@@ -1,23 +1,18 @@
-"""The engine that takes a cohort through the pipeline, one study at a time."""
+"""The engine that takes a cohort through the pipeline, and has each study written in turn."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
+from collections.abc import Sequence
 from typing import Any
 
 import ignite.distributed as idist
-import torch
 from ignite.engine import EventEnum, Events
-from monai.data import Dataset
 from monai.engines import Evaluator
-from monai.inferers import Inferer
 
 from custom_nets.core.errors import explain, first_line, is_full_disk, raise_all
 from custom_nets.core.memory import return_freed_memory
-from custom_nets.core.prefetch import prefetch
 from custom_nets.inference.devices import gather, own_share
 from custom_nets.inference.keys import StudyData
-from custom_nets.networks import Ensemble
+from custom_nets.inference.workers import StudyWorkers
 from custom_nets.studies.study import Study
 
 logger = logging.getLogger(__name__)
@@ -41,28 +36,6 @@ def share_of_cohort(studies: Sequence[Study] | None) -> list[StudyData]:
     return [{"study": study} for study in own_share(studies or [])]
 
 
-class ReadAhead:
-    """Loads the next study in a thread. A study that fails to load raises from its own future, and only there.
-
-    Args:
-        output: its ``recall`` returns what it holds of a study: a ``result`` that needs no work, or a ``correction``.
-    """
-
-    def __init__(self, dataset: Dataset, output: Any = None) -> None:
-        self.dataset, self.output = dataset, output
-
-    def __len__(self) -> int:
-        return len(self.dataset)
-
-    def __iter__(self) -> Iterator[tuple[Study, Future]]:
-        studies = (item["study"] for item in self.dataset.data)
-        return zip(studies, prefetch(self._load, range(len(self))), strict=True)
-
-    def _load(self, index: int) -> Any:
-        recalled = self.output.recall(self.dataset.data[index]["study"]) if self.output else {}
-        return recalled if "result" in recalled else self.dataset[index] | recalled
-
-
 class CohortEvaluator(Evaluator):
     """MONAI's evaluator, except that a bad study does not stop the others.
 
@@ -74,18 +47,8 @@ class CohortEvaluator(Evaluator):
         failures: for each other case, one line that says why.
     """
 
-    def __init__(
-        self,
-        device: torch.device,
-        val_data_loader: ReadAhead,
-        network: Ensemble,
-        inferer: Inferer,
-        postprocessing: Callable,
-        val_handlers: Sequence,
-        collect: str = "result",
-    ) -> None:
-        self.collect = collect
-        self.network, self.inferer, self.postprocessing = network, inferer, postprocessing
+    def __init__(self, val_data_loader: StudyWorkers, val_handlers: Sequence, collect: str = "result") -> None:
+        self.workers, self.collect, device = val_data_loader, collect, val_data_loader.device
         self.results: list[dict[str, Any]] = []
         self.failures: dict[str, str] = {}
         super().__init__(device, val_data_loader, val_handlers=val_handlers, event_names=[StudyEvents], decollate=False)
@@ -94,8 +57,9 @@ class CohortEvaluator(Evaluator):
     def run(self, global_epoch: int = 1) -> list[dict[str, Any]]:  # type: ignore[override]
         """Raises :class:`InputError` after the last study, if any failed or lacks one of its files."""
         self.results, self.failures = [], {}
-        if len(self.data_loader):  # type: ignore[arg-type]
-            super().run(global_epoch)
+        if len(self.workers):
+            with self.workers.working():
+                super().run(global_epoch)
         shares = gather((self.results, self.failures))
         self.results = [result for results, _ in shares for result in results]
         self.failures = {case: reason for _, failures in shares for case, reason in failures.items()}
@@ -107,12 +71,11 @@ class CohortEvaluator(Evaluator):
         return self.results
 
     def _iteration(self, engine: Any, batchdata: Any) -> dict:
-        study, loading = batchdata
+        study, segmenting = batchdata
         try:
-            data = loading.result()
-            if "result" not in data:
-                (samples,) = self.inferer(data["image"][None].to(self.state.device), self.network)
-                self.state.output = data = self.postprocessing({**data, "samples": samples})
+            data = segmenting.result()
+            if data.keys() != {"result"}:  # That alone is what an earlier run has written.
+                self.state.output = data
                 self.fire_event(StudyEvents.SEGMENTED)
                 self.fire_event(StudyEvents.WRITTEN)
             self.results.append(data[self.collect])

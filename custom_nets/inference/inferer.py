@@ -37,9 +37,11 @@ class EnsembleInferer(Inferer):
             return [self._sample(image, network) for image in inputs.as_subclass(Tensor)]
 
     def _sample(self, image: Tensor, ensemble: Ensemble) -> RunningSummary:
-        sequences = [name for name, volume in zip(SEQUENCES, image, strict=True) if volume.any()]
+        measured = image.cpu().numpy() != 0  # NumPy is several times faster with masks.
+        sequences = [name for name, volume in zip(SEQUENCES, measured, strict=True) if volume.any()]
         members, regions = ensemble.members_for(sequences), visible_regions(ensemble.learned_regions(), sequences)
-        samples = RunningSummary((image != 0).any(0), regions, self.sums_entropy, ensemble.fitted)
+        brain = torch.from_numpy(measured.any(axis=0)).to(image.device)
+        samples = RunningSummary(brain, regions, self.sums_entropy, ensemble.fitted)
         image = image[None].contiguous(memory_format=torch.channels_last_3d)[0]
         for index, member in enumerate(members):
             for probabilities, seen in self.augmentation.samples(member, image, index, len(members)):

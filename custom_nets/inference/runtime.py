@@ -1,6 +1,7 @@
 """A faster form of the same networks, for inference only."""
 
-from typing import cast
+from collections.abc import Callable
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -8,51 +9,85 @@ from torch.nn import functional as F
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from custom_nets.inference.devices import wants_bfloat16
-from custom_nets.networks import AUNet, Ensemble
-from custom_nets.networks.aunet.blocks import ParallelDownsampling
+from custom_nets.inference.onednn import Convolution, FusedDetail, FusedHead, runs_bfloat16
+from custom_nets.networks import AUNet, Ensemble, WindowedMember
+from custom_nets.networks.aunet.blocks import ImageDetail, ParallelDownsampling, SubvoxelHead
+from custom_nets.networks.aunet.inception import PerSequenceConvolution
 from custom_nets.networks.layers import Unit
+
+Layer = TypeVar("Layer", bound=nn.Module)
 
 
 def optimise_for_inference(ensemble: Ensemble, device: torch.device, bfloat16: bool | str = False) -> Ensemble:
-    """Changes ``ensemble`` in place: parallel convolutions merged, batch normalisation folded, channels last.
+    """Changes ``ensemble`` in place, once: layers merged, batch normalisation folded, channels last.
 
     Args:
-        bfloat16: whether a CPU runs AU-Nets with batch normalisation in that format, all but their heads.
+        bfloat16: whether a CPU runs AU-Nets with batch normalisation in that format.
     """
-    for unit in [module for module in ensemble.eval().modules() if isinstance(module, Unit)]:
-        if isinstance(unit.linear, ParallelDownsampling):
-            unit.linear = _merge(list(unit.linear.branches))  # type: ignore[arg-type]
-        *earlier, last = unit.linear if isinstance(unit.linear, nn.Sequential) else [unit.linear]
-        if isinstance(unit.norm, nn.BatchNorm3d) and isinstance(last, nn.Conv3d):
-            folded = fuse_conv_bn_eval(last, unit.norm)
-            unit.linear, unit.norm = nn.Sequential(*earlier, folded), nn.Identity()
+    if ensemble.optimised_for == device:
+        return ensemble
+    _replace(ensemble.eval(), ParallelDownsampling, _merged)
+    _replace(ensemble, PerSequenceConvolution, _dense)
+    _replace(ensemble, Unit, _folded)
     if device.type == "cpu" and torch.backends.mkldnn.is_available():
-        bfloat16 = wants_bfloat16(bfloat16) and runs_bfloat16()
-        for module in ensemble.modules():
-            if type(module) is nn.Conv3d and module.padding_mode == "zeros" and not isinstance(module.padding, str):
-                module.__class__ = _OneDnnConvolution
-            if isinstance(module, AUNet) and module.arguments["norm"] == "batch" and bfloat16:
-                module.encoder.bfloat16()
-                module.decoder.bfloat16()
+        _replace(ensemble, nn.Conv3d, _direct)
+        _replace(ensemble, Unit, _with_fused_relu)
+        _replace(ensemble, ImageDetail, FusedDetail)
+        _replace(ensemble, SubvoxelHead, FusedHead)
+        if wants_bfloat16(bfloat16) and runs_bfloat16():
+            for member in _local_members(ensemble):
+                member.bfloat16().register_forward_pre_hook(_as_bfloat16)
+    for member in _local_members(ensemble):
+        # Coarser levels round their sizes up themselves, and padding for them would add a sixth to the work.
+        member.multiple = member.network.arguments["input_stride"]
+    ensemble.optimised_for = device
     return ensemble.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
 
-def runs_bfloat16() -> bool:
-    """Whether oneDNN has such convolutions for this CPU at all, fast or emulated."""
-    return torch.ops.mkldnn._is_mkldnn_bf16_supported()
+def _local_members(ensemble: Ensemble) -> list[WindowedMember]:
+    """The AU-Nets with batch normalisation. They take no statistics over the image, so only nearby voxels count."""
+    windowed = (member for member in ensemble.members if isinstance(member, WindowedMember))
+    return [each for each in windowed if isinstance(each.network, AUNet) and each.network.arguments["norm"] == "batch"]
 
 
-class _OneDnnConvolution(nn.Conv3d):
-    """For a batch of one, torch sends small tensors and thin kernels to a path that is several times slower."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        input, padding = input.to(self.weight.dtype), cast(tuple[int, ...], self.padding)
-        return torch.mkldnn_convolution(input, self.weight, self.bias, padding, self.stride, self.dilation, self.groups)
+def _as_bfloat16(_: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+    return inputs[0].to(torch.bfloat16, memory_format=torch.channels_last_3d)
 
 
-def _merge(branches: list[nn.Conv3d]) -> nn.Conv3d:
+def _replace(network: nn.Module, kind: type[Layer], change: Callable[[Layer], nn.Module]) -> None:
+    """Every layer of exactly this ``kind``: a subclass may compute something else."""
+    for name, layer in list(network.named_modules()):
+        if type(layer) is kind:
+            network.set_submodule(name, change(layer))
+
+
+def _merged(parallel: ParallelDownsampling) -> nn.Module:
     """A sum of centred convolutions is one convolution with the sum of their kernels."""
-    widest, *others = sorted(branches, key=lambda branch: -branch.kernel_size[0])
+    widest, *others = sorted(parallel.branches, key=lambda branch: -branch.kernel_size[0])
     for other in others:
         widest.weight.data += F.pad(other.weight.data, [(widest.kernel_size[0] - other.kernel_size[0]) // 2] * 6)
     return widest
+
+
+def _dense(grouped: PerSequenceConvolution) -> nn.Module:
+    grouped.weight, grouped.groups = nn.Parameter(grouped.dense_kernel()), 1
+    grouped.__class__ = nn.Conv3d
+    return grouped
+
+
+def _folded(unit: Unit) -> Unit:
+    *earlier, last = unit.linear if isinstance(unit.linear, nn.Sequential) else [unit.linear]
+    if isinstance(unit.norm, nn.BatchNorm3d) and isinstance(last, nn.Conv3d):
+        unit.linear, unit.norm = nn.Sequential(*earlier, fuse_conv_bn_eval(last, unit.norm)), nn.Identity()
+    return unit
+
+
+def _direct(layer: nn.Conv3d) -> nn.Module:
+    return Convolution(layer) if layer.padding_mode == "zeros" and not isinstance(layer.padding, str) else layer
+
+
+def _with_fused_relu(unit: Unit) -> nn.Module:
+    if not (isinstance(unit.norm, nn.Identity) and isinstance(unit.activation, nn.ReLU)):
+        return unit
+    unit.linear[-1].activation = "relu"
+    return unit.linear

@@ -35,9 +35,10 @@ class Ensemble(nn.Module):
     Attributes:
         training_record: how the weights came about, with a digest of each patient that they learned from.
         fitted: what was fitted to the ensemble as a whole, after training: thresholds and calibration.
+        optimised_for: the device, once the networks have taken their form for inference on it.
     """
 
-    __jit_ignored_attributes__: ClassVar[list[str]] = ["training_record", "fitted", "sources"]
+    __jit_ignored_attributes__: ClassVar[list[str]] = ["training_record", "fitted", "sources", "optimised_for"]
 
     def __init__(self, members: Sequence[Member]) -> None:
         super().__init__()
@@ -47,6 +48,7 @@ class Ensemble(nn.Module):
         self.training_record: dict[str, Any] = {}
         self.fitted: dict[str, Any] = {}
         self.sources: list[dict[str, str]] = []
+        self.optimised_for: torch.device | None = None
 
     def forward(self, image: Tensor) -> Tensor:
         return total([member(image) for member in self.members]) / len(self.members)

@@ -100,7 +100,7 @@ class WindowedMember(Member):
             logits = self.network(padded)
         else:
             logits = self._slide(padded)
-        return logits[:, :, :x, :y, :z].float().sigmoid()
+        return logits.float().sigmoid()[:, :, :x, :y, :z]
 
     @torch.jit.unused
     def _slide(self, image: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import custom_nets
-from custom_nets.inference.runtime import runs_bfloat16
+from custom_nets.inference.onednn import runs_bfloat16
 from custom_nets.networks import load_ensemble
 from tests.support import TINY, load, small_head, write_study
 

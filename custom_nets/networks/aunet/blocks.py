@@ -57,9 +57,9 @@ class DecoderLevel(nn.Module):
 
     def forward(self, coarse: Tensor, skip: Tensor) -> Tensor:
         if self.narrows_first:
-            fine = F.interpolate(self.narrow(coarse), scale_factor=2.0)
+            fine = F.interpolate(self.narrow(coarse), skip.shape[2:])
         else:
-            fine = self.narrow(F.interpolate(coarse, scale_factor=2.0))
+            fine = self.narrow(F.interpolate(coarse, skip.shape[2:]))
         return self.refine(fine + skip)
 
 

@@ -15,10 +15,13 @@ VIEW_AXES = {"sagittal": 0, "coronal": 1, "axial": 2}
 class PerSequenceConvolution(nn.Conv3d):
     """A grouped convolution, computed as a dense one: with so few channels in a group that is faster."""
 
-    def forward(self, input: Tensor) -> Tensor:
+    def dense_kernel(self) -> Tensor:
         group = torch.eye(self.groups, dtype=self.weight.dtype, device=self.weight.device)
         own_group = group.repeat_interleave(self.out_channels // self.groups, dim=0)
-        dense = (own_group[:, :, None, None, None, None] * self.weight[:, None]).flatten(1, 2)
+        return (own_group[:, :, None, None, None, None] * self.weight[:, None]).flatten(1, 2)
+
+    def forward(self, input: Tensor) -> Tensor:
+        dense = self.dense_kernel()
         return F.conv3d(input.to(dense.dtype), dense, self.bias, self.stride, self.padding)
 
 

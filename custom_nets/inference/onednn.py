@@ -1,0 +1,57 @@
+"""The AU-Net's layers as single calls to oneDNN, torch's CPU library. Each pass over memory that they save counts."""
+
+import torch
+from torch import Tensor, nn
+
+from custom_nets.networks.aunet.blocks import ImageDetail, SubvoxelHead
+
+
+def runs_bfloat16() -> bool:
+    """Whether oneDNN has such convolutions for this CPU at all, fast or emulated."""
+    return torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
+
+class Convolution(nn.Module):
+    """For a batch of one, torch sends small tensors and thin kernels to a path that is several times slower."""
+
+    def __init__(self, layer: nn.Conv3d) -> None:
+        super().__init__()
+        self.weight, self.bias = layer.weight, layer.bias
+        self.geometry = layer.padding, layer.stride, layer.dilation, layer.groups
+        self.activation = "none"
+
+    def forward(self, features: Tensor) -> Tensor:
+        return torch.ops.mkldnn._convolution_pointwise(
+            features.to(self.weight.dtype), self.weight, self.bias, *self.geometry, self.activation, [], ""
+        )
+
+
+class FusedDetail(nn.Module):
+    """:class:`ImageDetail`, whose second convolution also does the sum and the ReLU."""
+
+    def __init__(self, detail: ImageDetail) -> None:
+        super().__init__()
+        self.of_image, self.of_features = detail.of_image, detail.of_features
+
+    def forward(self, features: Tensor, image: Tensor) -> Tensor:
+        last, total = self.of_features, self.of_image(image)
+        return torch.ops.mkldnn._convolution_pointwise_.binary(
+            total, features, last.weight, last.bias, *last.geometry, "add", 1.0, "relu", [], ""
+        )
+
+
+class FusedHead(nn.Module):
+    """:class:`SubvoxelHead`, with float32 logits whatever the features' format."""
+
+    def __init__(self, head: SubvoxelHead) -> None:
+        super().__init__()
+        self.logits, self.scale = head.logits, head.scale
+
+    def forward(self, features: Tensor) -> Tensor:
+        n = self.scale
+        cells = self.logits(features).unflatten(1, (n, n, n, -1)).permute(0, 4, 5, 1, 6, 2, 7, 3)
+        logits = cells.new_empty(cells.shape, dtype=torch.float32)
+        # One copy would have an innermost loop of only n voxels.
+        for last in range(n):
+            logits[..., last] = cells[..., last]
+        return logits.flatten(6, 7).flatten(4, 5).flatten(2, 3)
