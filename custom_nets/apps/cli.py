@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 from custom_nets.apps import api, commands
 from custom_nets.apps.bundle_command import tune_process
 from custom_nets.apps.monai_label import commands as label_commands
+from custom_nets.apps.start_up import import_quickly
 from custom_nets.core.errors import explain
 from custom_nets.core.version import __version__
 from custom_nets.files import CONFIGS
@@ -168,11 +169,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(_parser().parse_args(arguments))
     if "dataset_dir" in options:
         options["cases"] = options.pop("dataset_dir")
-    options |= {key: api.NULL if value is None else value for key, value in options.pop("set", [])}
+    settings = options.pop("set", [])
+    options |= {key: api.NULL if value is None else value for key, value in settings}
     logging.config.fileConfig(CONFIGS / "logging.conf", disable_existing_loggers=False)
     tune_process()
+    run = options.pop("run")
     try:
-        options.pop("run")(**options)
+        if run in (api.segment, api.calibrate, api.evaluate, api.train):
+            # Training writes for TensorBoard, and a config of the user's may name any part of MONAI.
+            import_quickly(lean=run is not api.train and not settings and "overlays" not in options)
+        run(**options)
     except Exception as error:
         if (cause := explain(error)) is None:
             raise

@@ -15,4 +15,7 @@ def binary_entropy(probability: Tensor) -> Tensor:
 
 def as_percent(fraction: np.ndarray) -> np.ndarray:
     """From 0-1 to the uint8 0-100 of QU-BraTS."""
-    return (fraction * 100 + 0.5).astype(np.uint8)
+    percent = np.empty_like(fraction, np.uint8)
+    for index in np.ndindex(fraction.shape[:-2]):  # Plane by plane, the floats stay in the CPU's cache.
+        percent[index] = fraction[index] * 100 + 0.5
+    return percent

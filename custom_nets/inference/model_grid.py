@@ -56,17 +56,21 @@ class ToModelGridd(Transform):
     def __call__(self, data: StudyData) -> StudyData:
         scan: Scan = data["scan"]
         size = model_size(scan)
-        absent = np.zeros(scan.brain.shape, np.float32)
-        image = torch.from_numpy(np.stack([scan.images.get(name, absent) for name in SEQUENCES]))
+        image = torch.zeros(len(SEQUENCES), *size)
+        for name, voxels in scan.images.items():
+            image[SEQUENCES.index(name)] = resize(torch.from_numpy(voxels)[None], size)[0]
         if size != list(scan.brain.shape):
             share = resize(torch.from_numpy(scan.brain)[None], size)
-            image = resize(image, size) * ((share >= 0.5) / share.clamp(min=0.5))
+            image *= (share >= 0.5) / share.clamp(min=0.5)
         return {**data, "image": image}
 
 
 def to_scan_grid(maps: Tensor, scan: Scan) -> np.ndarray:
     """From (channels, x, y, z) on the model grid. The background is zeroed last, so the brain's edge does not fade."""
-    return resize(maps, scan.brain.shape).cpu().numpy() * scan.brain
+    result = np.empty((len(maps), *scan.brain.shape), np.float32)
+    for own, volume in zip(result, maps, strict=True):  # One at a time, because a fine scan's are large.
+        np.multiply(resize(volume[None], scan.brain.shape)[0].cpu().numpy(), scan.brain, out=own)
+    return result
 
 
 class ToScanGridd(Transform):

@@ -13,8 +13,6 @@ import torch
 from torch import Tensor
 
 from custom_nets.core.errors import InputError
-from custom_nets.core.labels import REGIONS
-from custom_nets.core.morphology import bounding_box
 from custom_nets.core.options import count
 from custom_nets.inference.warping import draw_flips, draw_warp, warp_volumes
 from custom_nets.networks import Member
@@ -80,19 +78,29 @@ class MonteCarlo:
                 "these weights were trained without augmentation, so every Monte Carlo draw would be the same; "
                 "leave out --tta, or set tta_augmentation"
             )
+        with_brain = torch.cat([image, brain[None]])
         for draw in range(-(-self.draws // members)):
             random = np.random.RandomState([self.seed, index, draw])
             warp, flips = draw_warp(random, augmentation), draw_flips(random, augmentation)
-            # The field grows to hold the turned brain, so that no part of it goes unseen.
-            field = tuple(np.ceil(abs(np.linalg.inv(warp)) @ brain.shape - 1e-6).astype(int).tolist())
-            turned = warp_volumes(torch.cat([image, brain[None]]), warp, field)
-            box = bounding_box((turned[-1] >= 0.5).cpu().numpy())
-            inside, generator = turned[-1][box] >= 0.5, torch.Generator().manual_seed(random.randint(2**31 - 1))
-            noise = torch.randn(len(image), *inside.shape, generator=generator).to(image.device)
-            present = image.flatten(1).any(1)[:, None, None, None]
-            noisy = (turned[:-1][:, *box] + noise * deviation) * inside * present
-
-            answer = torch.zeros(len(REGIONS) + 1, *field, device=image.device)
-            answer[:-1][:, *box], answer[-1][box] = _flipped_pass(member, noisy, flips) * inside, inside
-            back = warp_volumes(answer, np.linalg.inv(warp), tuple(brain.shape))
+            size, centre = _turned_box(brain.cpu().numpy(), warp)
+            noisy, inside = _with_noise(warp_volumes(with_brain, warp, size, shift=warp @ centre), deviation, random)
+            answer = torch.cat([_flipped_pass(member, noisy, flips) * inside, inside[None]])
+            back = warp_volumes(answer, np.linalg.inv(warp), tuple(brain.shape), shift=-centre)
             yield (back[:-1] / back[-1].clamp(min=1e-3)).clamp_(max=1), back[-1] > 1e-3
+
+
+def _turned_box(brain: np.ndarray, warp: np.ndarray) -> tuple[tuple[int, ...], np.ndarray]:
+    """The size of a box that holds all of the warped brain, and the offset of its centre."""
+    surface = np.argwhere(np.diff(brain, prepend=False, append=False)) - (np.array(brain.shape) - 1) / 2
+    turned = surface @ np.linalg.inv(warp).T
+    low, high = turned.min(axis=0) - 1, turned.max(axis=0) + 1
+    return tuple(np.rint(high - low + 1).astype(int).tolist()), (low + high) / 2
+
+
+def _with_noise(turned: Tensor, deviation: float, random: np.random.RandomState) -> tuple[Tensor, Tensor]:
+    """From sequences and, last, their brain's share of each voxel: the noisy sequences, and where the brain is."""
+    image, inside = turned[:-1], turned[-1] >= 0.5
+    generator = torch.Generator().manual_seed(random.randint(2**31 - 1))
+    for volume in filter(torch.any, image):
+        volume.add_(torch.randn(inside.shape, generator=generator).to(image.device), alpha=deviation).mul_(inside)
+    return image, inside

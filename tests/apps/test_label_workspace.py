@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
@@ -104,6 +105,25 @@ def test_another_releases_configs_are_moved_aside_once(tmp_path):
     assert (earlier / config.name).read_bytes() == stored != config.read_bytes() == (CONFIGS / config.name).read_bytes()
     config.write_text("edited")
     assert (space.install_app(), config.read_text()) == (None, "edited")
+
+
+def test_an_upgrade_replaces_shipped_weights_and_never_the_users_own(tmp_path, monkeypatch):
+    space = Workspace(tmp_path / "space")
+    shipped, served = tmp_path / "release/models/model.pt", space.bundle / "models/model.pt"
+    shipped.parent.mkdir(parents=True)
+    monkeypatch.setattr("custom_nets.apps.monai_label.workspace.BUNDLE_ROOT", tmp_path / "release")
+
+    def started_with(weights):
+        shipped.write_text(weights)
+        return space.install_weights(), served.read_text()
+
+    assert started_with("first") == (None, "first")
+    news, weights = started_with("second")
+    assert (weights, Path(news.partition("kept as ")[2]).read_text()) == ("second", "first")
+    served.write_text("fine-tuned")
+    assert started_with("second") == (None, "fine-tuned")
+    news, weights = started_with("third")
+    assert (weights, "your own weights" in news) == ("fine-tuned", True)
 
 
 @pytest.mark.parametrize(

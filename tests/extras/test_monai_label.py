@@ -78,6 +78,7 @@ def train_from(window, client):
 
 def workspace_for_quick_training(folder, **settings):
     (space := Workspace(folder)).install_app()
+    space.install_weights()
     path = space.bundle / "configs" / "train.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"patch_size": [32] * 3, "workers": 0, **settings}))
     return space

@@ -29,6 +29,8 @@ def label(
         print(f"not staged: {line}", file=sys.stderr)
     if earlier := space.install_app():
         print(f"the configs of another release were moved to {earlier}; repeat any changes that you made in them")
+    if news := space.install_weights():
+        print(news)
     if outlined := space.outlined():
         print(f"{len(outlined)} studies have only a mask of the whole tumour; to use it, set show to labels_in_outline")
     print(f"to see all sequences: Slicer --python-script {shlex.quote(str(space.slicer_script))}")

@@ -4,6 +4,7 @@ import os
 from collections.abc import Awaitable, Callable
 
 from custom_nets.apps.monai_label.workspace import Workspace
+from custom_nets.apps.start_up import import_quickly
 
 HOST = "127.0.0.1"
 
@@ -20,6 +21,7 @@ def serve(workspace: Workspace, port: int) -> None:
         MLFLOW_DISABLE_TELEMETRY="true",
         PYTHONPATH=os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(workspace.app)])),
     )
+    import_quickly("monailabel.app", "custom_nets.apps.monai_label.app", lean=True)
     import uvicorn
     from fastapi import Request, Response
     from monailabel.app import app

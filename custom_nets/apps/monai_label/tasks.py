@@ -2,14 +2,17 @@
 
 import subprocess
 import sys
+import tempfile
 import threading
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import SimpleITK
 from monailabel.interfaces.datastore import Datastore
 from monailabel.tasks.infer.bundle import BundleInferTask
 from monailabel.tasks.train.bundle import BundleTrainTask
+from monailabel.utils.others.generic import file_ext
 
 from custom_nets.apps.monai_label.refusals import telling_the_client
 from custom_nets.apps.monai_label.staging import view_file
@@ -20,6 +23,7 @@ from custom_nets.core.options import choice
 from custom_nets.networks import Ensemble
 from custom_nets.studies.finding.served import TISSUES
 from custom_nets.studies.reading.frame import regrid
+from custom_nets.studies.reading.images import as_itk
 from custom_nets.studies.reading.label_files import read_labels
 
 # Slicer's extension empties any segment with "scribbles" in its name before it submits. Its label map holds one
@@ -51,17 +55,27 @@ class Segment(BundleInferTask):
         """The config's own, loaded strictly and from the same file as the thresholds."""
         return self.bundle_config.get_parsed_content("network")
 
-    def writer(self, data: dict[str, Any], extension: Any = None, dtype: Any = None) -> Any:
+    def writer(self, data: dict[str, Any]) -> Any:
         if data["show"] in _UNCERTAINTY:
             data["pred"] = self._uncertain_voxels(data, _UNCERTAINTY[data["show"]])
         elif data["show"] == "labels_in_outline":
             data["pred"] = _labels_in_outline(data)
-        return super().writer(data, extension, dtype)
+        labels, answer = super().writer(data | {"result_write_to_file": False})
+        return _write_answer(labels, data) if data.get("result_write_to_file", True) else labels, answer
 
     def _uncertain_voxels(self, data: dict[str, Any], region: str) -> np.ndarray:
         bits = next(iter(data["uncertainty"].values()))[REGIONS.index(region)]
         uncertain = bits > self.bundle_config.get_parsed_content("uncertain_above")
         return data["scan"].frame.paste(uncertain.view(np.uint8))
+
+
+def _write_answer(labels: np.ndarray, request: dict[str, Any]) -> str:
+    """As MONAI Label would, whose own writer spends several seconds on loading ITK for the first answer."""
+    image = as_itk(labels.astype(request.get("result_dtype") or labels.dtype), request["scan"].frame.grid)
+    suffix = request.get("result_extension") or file_ext(request["image_path"])
+    with tempfile.NamedTemporaryFile(suffix=suffix, delete=False) as file:  # The server removes it once it is sent.
+        SimpleITK.WriteImage(image, file.name, useCompression=bool(request.get("result_compress")))
+    return file.name
 
 
 def _labels_in_outline(data: dict[str, Any]) -> np.ndarray:

@@ -37,6 +37,12 @@ MODEL_NAME = "gliomaseg"
 # The view that holds a given mask of the whole tumour.
 OUTLINE = "outline"
 _COLUMNS = ("case", *SEQUENCES, "image", "labels", "label_scheme", "patient", "grade")
+# The digests of the weights that were shipped before workspaces recorded what they were given.
+_SHIPPED_WITHOUT_RECORD = (
+    "548c38659ad5eabd4a7045e7c2be62b9026efccbb39c88799ce0d26c48a7e7ab",
+    "dab6a6ea67c90360181f823143393bc0ce280abb1075a0699e4c31032d7044e4",
+    "ac95ac36a8dbacbc71e936269733712c98dea911ac1eed8f261bc07adda22264",
+)
 
 
 class Workspace:
@@ -55,12 +61,32 @@ class Workspace:
         if release.parent.exists() and not (release.exists() and release.read_text() == digest):
             earlier = release.parent.replace(tempfile.mkdtemp(prefix="earlier-configs-", dir=self.bundle))
         write_text(release, digest)
-        for source in (*configs, BUNDLE_ROOT / "models" / "model.pt"):
+        for source in configs:
             if not (target := self.bundle / source.relative_to(BUNDLE_ROOT)).exists():
                 copy_file(source, target)
         copy_file(Path(__file__).with_name(self.slicer_script.name), self.slicer_script)
         write_text(self.app / "main.py", "from custom_nets.apps.monai_label.app import GliomaApp  # noqa: F401\n")
         return earlier
+
+    def install_weights(self) -> str | None:
+        """Once for each release, its weights replace those of an earlier one, but never the user's own.
+
+        Returns a line for the user, if the workspace had other weights.
+        """
+        shipped, served = BUNDLE_ROOT / "models" / "model.pt", self.bundle / "models" / "model.pt"
+        release, digest, news = served.with_name(".release"), _digest(shipped), None
+        installed = release.read_text() if release.exists() else None
+        if not served.exists():
+            copy_file(shipped, served)
+        elif installed != digest and (present := _digest(served)) != digest:
+            if present in (installed, *_SHIPPED_WITHOUT_RECORD):
+                copy_file(served, earlier := self.bundle / f"earlier-weights-{present[:8]}.pt")
+                copy_file(shipped, served)
+                news = f"this release's weights are served from now on; the earlier ones are kept as {earlier}"
+            else:
+                news = f"your own weights are still served; for this release's, move {served} away and start again"
+        write_text(release, digest)
+        return news
 
     def stage(self, studies: Sequence[Study], label_scheme: str | None) -> list[str]:
         """Returns one line for each study that could not be staged."""
@@ -167,3 +193,7 @@ class Workspace:
         """A viewer may save in another format than the last one did; the newest counts."""
         own = [path for path in self.labels.glob("*") if is_saved_as(path, case)]
         return max(own, key=lambda path: path.stat().st_mtime, default=None)
+
+
+def _digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()

@@ -8,6 +8,7 @@ from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
 
 from custom_nets.clinical.dicom.volumes import Volume, rescaled_grid
+from custom_nets.studies.reading.images import as_itk
 
 # Coarse to fine: the voxel size in millimetres, the voxels sampled, and the optimiser's first and last step.
 _LEVELS = ((4, 6_000, 4.0, 0.1), (2, 20_000, 1.0, 0.03), (1, 50_000, 0.3, 0.02))
@@ -88,8 +89,5 @@ def _centre(volume: Volume) -> np.ndarray:
 
 def _pyramid(volume: Volume) -> list[sitk.Image]:
     """In RAS, not ITK's usual LPS: the registration needs only that both images agree."""
-    image, affine = sitk.GetImageFromArray(volume.voxels.T.astype(np.float32)), volume.grid.affine
-    image.SetSpacing(volume.grid.spacing.tolist())
-    image.SetDirection((affine[:3, :3] / volume.grid.spacing).ravel().tolist())
-    image.SetOrigin(affine[:3, 3].tolist())
+    image = as_itk(volume.voxels.astype(np.float32), volume.grid, to_world=np.eye(4))
     return [sitk.BinShrink(image, _shrink_factors(volume, voxel_mm).tolist()) for voxel_mm, *_ in _LEVELS]

@@ -136,6 +136,17 @@ def as_nifti(voxels: np.ndarray, grid: Grid) -> nib.Nifti1Image:
     return image_class(voxels, header.get_best_affine(), header)
 
 
+def as_itk(voxels: np.ndarray, grid: Grid, to_world: np.ndarray = LPS_TO_RAS) -> Any:
+    """(x, y, z) as a SimpleITK image. ``to_world`` is from RAS to the image's axes, by default ITK's usual LPS."""
+    import SimpleITK
+
+    image, affine = SimpleITK.GetImageFromArray(voxels.T), to_world @ grid.affine
+    image.SetSpacing(grid.spacing.tolist())
+    image.SetDirection((affine[:3, :3] / grid.spacing).ravel().tolist())
+    image.SetOrigin(affine[:3, 3].tolist())
+    return image
+
+
 def write_image(path: Path, voxels: np.ndarray, grid: Grid) -> None:
     """As .nii.gz."""
     with replacing(path) as file:
