@@ -31,6 +31,14 @@ def test_the_region_loss_is_monais_dice():
     torch.testing.assert_close(RegionLoss(cross_entropy=0)(logits, target), reference(logits, target))
 
 
+def test_the_unpooled_loss_counts_a_small_tumour_as_much_as_a_large_one():
+    target = torch.zeros(2, 3, 16, 16, 16)
+    target[0], target[1, :, :4, :4, :4] = 1, 1
+    small_one_missed = torch.stack([torch.full(target.shape[1:], logit) for logit in (30.0, -30.0)])
+    losses = [RegionLoss(0, pooled)(small_one_missed, target).item() for pooled in (True, False)]
+    assert losses == pytest.approx([0.008, 0.492], abs=0.001)
+
+
 def test_the_cascades_loss_by_hand():
     """Three voxels of class 0 and one of class 1, each at p = 0.5, and one outside the brain."""
     target = torch.tensor([[1.0, 1, 1, 0, 0], [0, 0, 0, 1, 0]]).reshape(1, 2, 5, 1, 1)

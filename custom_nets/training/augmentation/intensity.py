@@ -68,7 +68,8 @@ class RandNoised(RandPerSequenced):
         self.least = least
 
     def change(self, volume: Tensor) -> None:
-        volume.add_(gaussian_noise(volume.shape, self.R, volume.device), alpha=self.R.uniform(self.least, self.strength))
+        noise = gaussian_noise(volume.shape, self.R, volume.device)
+        volume.add_(noise, alpha=self.R.uniform(self.least, self.strength))
 
 
 class RandThickSlicesd(RandPatchTransform):
