@@ -1,5 +1,6 @@
 """Finding the brain in a head, and whether what was found can be one. Masks are (x, y, z) in RAS at 1 mm."""
 
+import copy
 import functools
 from collections.abc import Iterator
 
@@ -16,14 +17,15 @@ LEAST_ROUNDNESS = 0.75
 POOR_AGREEMENT, WRONG_AGREEMENT = 0.93, 0.85
 LARGEST_CUT_CM2 = 30
 # A lesion is this many deviations brighter than the brain, and is followed this far beyond the mask.
-_LESION_DEVIATIONS, _LESION_REACH_MM, _LEAST_LESION_MM3 = 1.5, 12, 1000
+_LESION_DEVIATIONS, LESION_REACH_MM, _LEAST_LESION_MM3 = 1.5, 12, 1000
 _REMEDY = "give your own by --brain_mask"
 
 
 def extract_brain(head: np.ndarray) -> np.ndarray:
     """The brain in a T1-weighted image, by deepbet's networks. Empty if they find none."""
+    extractor = copy.copy(_extractor())  # It keeps the head's box between its steps, and other threads use it too.
     try:
-        return _extractor().postprocess(_extractor().run_model(head) > 0.5)
+        return extractor.postprocess(extractor.run_model(head) > 0.5)
     except (ValueError, AssertionError):
         return np.zeros(head.shape, bool)
 
@@ -38,7 +40,7 @@ def lesion_beyond(brain: np.ndarray, image: np.ndarray) -> np.ndarray:
 
     The dark skull separates the lesion from the scalp, and what is under 5 mm thick is not followed.
     """
-    box, beyond = bounding_box(brain, _LESION_REACH_MM), np.zeros_like(brain)
+    box, beyond = bounding_box(brain, LESION_REACH_MM), np.zeros_like(brain)
     brain, image = brain[box], image[box]
     low, usual, high = np.percentile(image[brain][::8], (16, 50, 84))
     bright = image > usual + _LESION_DEVIATIONS * (high - low) / 2
@@ -46,7 +48,7 @@ def lesion_beyond(brain: np.ndarray, image: np.ndarray) -> np.ndarray:
     parts, sizes = sized_components(thick & brain)
     lesion = (sizes >= _LEAST_LESION_MM3)[parts]
     if lesion.any():
-        lesion = ndimage.binary_dilation(lesion, iterations=_LESION_REACH_MM, mask=thick)
+        lesion = ndimage.binary_dilation(lesion, iterations=LESION_REACH_MM, mask=thick)
         beyond[box] = dilate(lesion, 3) & bright & ~brain
     return beyond
 

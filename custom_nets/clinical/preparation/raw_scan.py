@@ -10,6 +10,7 @@ from nibabel.affines import from_matvec
 from custom_nets.clinical.dicom.choice import contrast_error
 from custom_nets.clinical.dicom.volumes import Volume, read_volume, rescaled_grid
 from custom_nets.clinical.study import RawStudy
+from custom_nets.core.morphology import bounding_box
 from custom_nets.studies.checks.plausibility import Finding, review_reasons_from
 from custom_nets.studies.reading.frame import Frame
 from custom_nets.studies.reading.images import Grid
@@ -74,10 +75,16 @@ class RawScan:
     def registered(self, name: str) -> Volume:
         return self.volumes[name].moved(self.motions[name])
 
-    def whole(self, name: str) -> np.ndarray:
-        """A sequence on ``whole_grid``, at its darkest beyond its own field of view."""
-        volume = self.registered(name)
-        return np.where(volume.covers(self.whole_grid), volume.on(self.whole_grid), volume.voxels.min())
+    def around_brain(self, margin_mm: int = 0) -> tuple[np.ndarray, Frame]:
+        """The brain mask in its box on ``whole_grid``, and that box. It has under half of the grid's voxels."""
+        brain = self.brain.voxels > 0
+        box = Frame(self.whole_grid, bounding_box(brain, margin_mm))
+        return box.crop(brain), box
+
+    def whole(self, name: str, grid: Grid | None = None) -> np.ndarray:
+        """A sequence on ``whole_grid`` or another, at its darkest beyond its own field of view."""
+        volume, grid = self.registered(name), grid or self.whole_grid
+        return np.where(volume.covers(grid), volume.on(grid), volume.voxels.min())
 
     def z_scores(self, grid: Grid, brain: np.ndarray) -> dict[str, np.ndarray]:
         """Where a sequence does not reach it is zero, which the networks know as a missing sequence."""

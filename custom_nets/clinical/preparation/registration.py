@@ -8,10 +8,13 @@ from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
 
 from custom_nets.clinical.dicom.volumes import Volume, rescaled_grid
-from custom_nets.studies.reading.images import as_itk
+from custom_nets.core.morphology import bounding_box
+from custom_nets.studies.reading.frame import Frame
+from custom_nets.studies.reading.images import Grid, as_itk
 
 # Coarse to fine: the voxel size in millimetres, the voxels sampled, and the optimiser's first and last step.
 _LEVELS = ((4, 6_000, 4.0, 0.1), (2, 20_000, 1.0, 0.03), (1, 50_000, 0.3, 0.02))
+_MASK_MM = 15
 
 
 class Target:
@@ -26,8 +29,11 @@ class Target:
         self.head_centre = _centre(fixed)
         self.pivot = apply_affine(fixed.grid.affine, ndimage.center_of_mass(brain))
         # Across thick slices the brain's surface and the skull are the only sharp edges, so the masks reach to both.
-        masks = _pyramid(Volume(ndimage.uniform_filter(brain.astype(np.float32), 15), fixed.grid))
-        self.levels = list(zip(_pyramid(_windowed(fixed)), (mask > 0.05 for mask in masks), strict=True))
+        box = Frame(fixed.grid, bounding_box(brain, _MASK_MM // 2))
+        near = ndimage.uniform_filter(box.crop(brain).astype(np.float32), _MASK_MM)
+        grid = Grid.from_affine(near.shape, box.affine)
+        images, masks = _pyramid(Volume(box.crop(_clipped(fixed.voxels)), grid)), _pyramid(Volume(near, grid))
+        self.levels = list(zip(images, (mask > 0.05 for mask in masks), strict=True))
 
     def register(self, moving: Volume) -> np.ndarray:
         """The motion (4, 4) from the moving image's RAS millimetres to ours."""
@@ -73,10 +79,14 @@ def _optimised(
 
 
 def _windowed(volume: Volume) -> Volume:
-    """No finer than is of use, and with the brightest fat and vessels clipped so that tissue fills the histogram."""
+    """No finer than is of use."""
     grid = rescaled_grid(volume.grid.affine, volume.grid.shape, volume.grid.shape // _shrink_factors(volume, 1))
-    voxels = volume.on(grid)
-    return Volume(voxels.clip(None, np.quantile(voxels[voxels >= voxels.mean()][::7], 0.995)), grid)
+    return Volume(_clipped(volume.on(grid)), grid)
+
+
+def _clipped(voxels: np.ndarray) -> np.ndarray:
+    """Without the brightest fat and vessels, so that tissue fills the histogram."""
+    return voxels.clip(None, np.quantile(voxels[voxels >= voxels.mean()][::7], 0.995))
 
 
 def _shrink_factors(volume: Volume, voxel_mm: float) -> np.ndarray:

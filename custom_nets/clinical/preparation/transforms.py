@@ -18,6 +18,7 @@ from custom_nets.clinical.dicom.choice import contrast_error
 from custom_nets.clinical.dicom.series import Series
 from custom_nets.clinical.dicom.volumes import Volume, mask_on, rescaled_grid
 from custom_nets.clinical.preparation.brain import (
+    LESION_REACH_MM,
     PLAUSIBLE_ML,
     agreement_findings,
     extract_brain,
@@ -149,11 +150,12 @@ class RestoreLesiond(PreparationStepd):
     def findings(self, raw: RawScan) -> Iterator[Finding]:
         if raw.brain_source != _EXTRACTED:
             return
-        brain, restored = raw.brain.voxels > 0, np.zeros(raw.whole_grid.shape, bool)
+        brain, box = raw.around_brain(LESION_REACH_MM)
+        grid, restored = Grid.from_affine(brain.shape, box.affine), np.zeros_like(brain)
         for name in {"FLAIR", "T1c"} & raw.volumes.keys():
-            restored |= lesion_beyond(brain, raw.whole(name))
-        restored &= raw.reference.covers(raw.whole_grid)
-        raw.brain = Volume(ndimage.binary_fill_holes(brain | restored).astype(np.float32), raw.whole_grid)
+            restored |= lesion_beyond(brain, raw.whole(name, grid))
+        restored &= raw.reference.covers(grid)
+        raw.brain.voxels[box.box] = ndimage.binary_fill_holes(brain | restored)
         raw.restored_ml = int(np.count_nonzero(restored)) / 1000
         if raw.restored_ml > MUCH_RESTORED_ML:
             text = f"the brain mask was extended by {raw.restored_ml:.0f} mL around a lesion at the surface"
@@ -164,10 +166,10 @@ class CheckCoveraged(PreparationStepd):
     """Whether each sequence shows the whole brain, but for the outer 3 mm, on which brain masks differ."""
 
     def findings(self, raw: RawScan) -> Iterator[Finding]:
-        brain = raw.brain.voxels > 0
-        inner = ndimage.minimum_filter(brain, 7)
+        brain, box = raw.around_brain(margin_mm=1)
+        grid, inner = Grid.from_affine(brain.shape, box.affine), ndimage.minimum_filter(brain, 7)
         for name in raw.volumes:
-            share = raw.registered(name).shows(raw.brain.grid)[inner if inner.any() else brain].mean()
+            share = raw.registered(name).shows(grid)[inner if inner.any() else brain].mean()
             if share < POOR_COVERAGE:
                 remedy = f"give a series that covers it all, or leave {name} out by --sequences"
                 yield Finding(f"{name} covers only {share:.0%} of the brain", remedy, sure=share < WRONG_COVERAGE)

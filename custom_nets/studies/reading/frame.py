@@ -5,26 +5,46 @@ from dataclasses import dataclass
 import numpy as np
 from nibabel.affines import from_matvec
 from nibabel.orientations import apply_orientation, axcodes2ornt, inv_ornt_aff, io_orientation, ornt_transform
-from scipy import ndimage
 
 from custom_nets.core.morphology import Box
 from custom_nets.studies.reading.images import Grid
+from custom_nets.studies.reading.resampling import along_axes, obliquely
 
 
 def regrid(voxels: np.ndarray, source: Grid, target: Grid, order: int, mode: str = "grid-constant") -> np.ndarray:
-    """(x, y, z) on another grid of the same world space; exact where the two differ only in axis order."""
+    """(x, y, z) on another grid of the same world space; exact where the two differ only in axis order.
+
+    Args:
+        order: 0 for the nearest voxel, 1 for linear interpolation.
+        mode: ``"grid-constant"`` for zeros beyond the source, or ``"nearest"`` for its edge.
+    """
     if (moved := reorder(voxels, source, target)) is not None:
         return moved
-    to_source = np.linalg.inv(source.affine) @ target.affine
-    return ndimage.affine_transform(voxels, to_source, output_shape=target.shape, order=order, mode=mode)
+    turned, to_source = _in_axis_order(voxels, source, target)
+    values = np.ascontiguousarray(turned, np.float32)
+    if mode == "grid-constant":
+        values, to_source = np.pad(values, 1), from_matvec(np.eye(3), [1, 1, 1]) @ to_source
+    scales_only = _agree(to_source, from_matvec(np.diag(to_source.diagonal()[:3]), to_source[:3, 3]), target)
+    values = (along_axes if scales_only else obliquely)(values, to_source, target.shape, order)
+    return (values if voxels.dtype.kind == "f" else values.round()).astype(voxels.dtype, copy=False)
 
 
 def reorder(voxels: np.ndarray, source: Grid, target: Grid) -> np.ndarray | None:
-    """(x, y, z) in the target's axis order, or ``None`` unless the voxel centres coincide to 1/100 of a voxel."""
-    change = io_orientation(np.linalg.inv(target.affine) @ source.affine)
-    moved = apply_orientation(voxels, change)
-    offset = np.linalg.inv(target.affine) @ source.affine @ inv_ornt_aff(change, source.shape) - np.eye(4)
-    return moved if moved.shape == target.shape and (abs(offset) @ [*target.shape, 1]).max() < 0.01 else None
+    """(x, y, z) in the target's axis order, or ``None`` unless the voxel centres coincide."""
+    turned, to_source = _in_axis_order(voxels, source, target)
+    return turned if turned.shape == target.shape and _agree(to_source, np.eye(4), target) else None
+
+
+def _in_axis_order(voxels: np.ndarray, source: Grid, target: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """The voxels with their axes nearest to the target's, and the matrix from the target's indices to theirs."""
+    to_target = np.linalg.inv(target.affine) @ source.affine
+    change = io_orientation(to_target)
+    return apply_orientation(voxels, change), np.linalg.inv(to_target @ inv_ornt_aff(change, source.shape))
+
+
+def _agree(first: np.ndarray, second: np.ndarray, target: Grid) -> bool:
+    """Whether two matrices take each of the target's voxels to the same place, to 1/100 of a voxel."""
+    return bool((abs(first - second) @ [*target.shape, 1]).max() < 0.01)
 
 
 @dataclass(frozen=True, eq=False)

@@ -140,7 +140,7 @@ def as_itk(voxels: np.ndarray, grid: Grid, to_world: np.ndarray = LPS_TO_RAS) ->
     """(x, y, z) as a SimpleITK image. ``to_world`` is from RAS to the image's axes, by default ITK's usual LPS."""
     import SimpleITK
 
-    image, affine = SimpleITK.GetImageFromArray(voxels.T), to_world @ grid.affine
+    image, affine = SimpleITK.GetImageFromArray(np.ascontiguousarray(voxels.T)), to_world @ grid.affine
     image.SetSpacing(grid.spacing.tolist())
     image.SetDirection((affine[:3, :3] / grid.spacing).ravel().tolist())
     image.SetOrigin(affine[:3, 3].tolist())
