@@ -1,7 +1,7 @@
 """One study's result in memory, and how a notebook shows it."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,7 +49,7 @@ class Segmentation:
     def from_pipeline(cls, data: StudyData, provenance: Mapping[str, Any]) -> "Segmentation":
         frame, percent = data["scan"].frame, as_percent(next(iter(data["uncertainty"].values())))
 
-        def by_region(maps: np.ndarray) -> dict[str, Nifti1Image]:
+        def by_region(maps: Iterable[np.ndarray]) -> dict[str, Nifti1Image]:
             measured = zip(data["samples"].regions, maps, strict=False)
             return {region: as_nifti(frame.paste(volume), frame.grid) for region, volume in measured}
 

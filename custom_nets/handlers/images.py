@@ -1,6 +1,6 @@
 """The handlers that write a study's labels and maps, each with the input's grid and header geometry."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from ignite.engine import Engine
@@ -31,7 +31,7 @@ class StudyHandler:
     def write(self, data: StudyData) -> None:
         raise NotImplementedError
 
-    def write_per_region(self, data: StudyData, kind: str, maps: np.ndarray) -> None:
+    def write_per_region(self, data: StudyData, kind: str, maps: Iterable[np.ndarray]) -> None:
         """``<case>_<kind>_whole``, ``_core`` and ``_enhance`` from (3, x, y, z) in the scan's frame."""
         scan, case = data["scan"], data["scan"].study.case
         for region, volume in zip(data["samples"].regions, maps, strict=False):
@@ -78,7 +78,7 @@ class UncertaintyHandler(StudyHandler):
 
     def write(self, data: StudyData) -> None:
         for index, (measure, maps) in enumerate(data["uncertainty"].items()):
-            self.write_per_region(data, measure if index else "unc", as_percent(maps))
+            self.write_per_region(data, measure if index else "unc", map(as_percent, maps))
 
 
 class ProbabilityHandler(StudyHandler):

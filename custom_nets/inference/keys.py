@@ -12,6 +12,7 @@ from torch import Tensor
 if TYPE_CHECKING:
     from custom_nets.clinical.preparation.raw_scan import RawScan
     from custom_nets.handlers.corrections import Correction
+    from custom_nets.inference.model_grid import ScanMaps
     from custom_nets.inference.running_summary import RunningSummary
     from custom_nets.studies.reading.scan import Scan
     from custom_nets.studies.study import Study
@@ -43,8 +44,8 @@ class StudyData(TypedDict, total=False):
     """float32 (3, x, y, z) on the model grid: the samples' mean probability or share of votes."""
     marginals: Tensor
     """With a CRF only: its probabilities, like ``fused``."""
-    probabilities: np.ndarray
-    """float32 (3, x, y, z) on the scan grid, not calibrated. The labels follow from these."""
+    probabilities: "ScanMaps"
+    """float32 (3, x, y, z) on the scan grid, by index or ``np.asarray``. Not calibrated; the labels follow these."""
     regions: np.ndarray
     """Boolean (3, x, y, z) on the scan grid: nested, and post-processed."""
     labels: np.ndarray
@@ -53,7 +54,7 @@ class StudyData(TypedDict, total=False):
     """The name of the scheme of ``labels``."""
     calibration: "Calibration | None"
     """The one that holds for this study and these settings, if the weights have it."""
-    calibrated_probabilities: np.ndarray
+    calibrated_probabilities: "ScanMaps"
     """Like ``probabilities``, after the calibration's temperatures. Users are given these."""
     uncertainty: dict[str, np.ndarray]
     """By measure: float32 (3, x, y, z) on the scan grid, in bits."""

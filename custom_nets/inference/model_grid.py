@@ -1,6 +1,7 @@
 """From a study's files to the networks' input, and from their output back to the study's own voxel size."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -65,16 +66,39 @@ class ToModelGridd(Transform):
         return {**data, "image": image}
 
 
+class ScanMaps:
+    """Maps (channels, x, y, z) that go from the model grid to the scan's only when asked: a fine scan's are large.
+
+    Indexing gives one of them, and ``np.asarray`` all. The background is zeroed last, so the edge does not fade.
+    """
+
+    def __init__(self, maps: Tensor, scan: Scan) -> None:
+        self._maps, self._brain = maps, scan.brain
+
+    def __getitem__(self, channel: int) -> np.ndarray:
+        return self._fill(channel, np.empty(self._brain.shape, np.float32))
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return map(self.__getitem__, range(len(self._maps)))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        maps = np.empty((len(self._maps), *self._brain.shape), np.float32)
+        for channel, volume in enumerate(maps):
+            self._fill(channel, volume)
+        return maps
+
+    def _fill(self, channel: int, volume: np.ndarray) -> np.ndarray:
+        resized = resize(self._maps[channel][None], self._brain.shape)[0]
+        return np.multiply(resized.cpu().numpy(), self._brain, out=volume)
+
+
 def to_scan_grid(maps: Tensor, scan: Scan) -> np.ndarray:
-    """From (channels, x, y, z) on the model grid. The background is zeroed last, so the brain's edge does not fade."""
-    result = np.empty((len(maps), *scan.brain.shape), np.float32)
-    for own, volume in zip(result, maps, strict=True):  # One at a time, because a fine scan's are large.
-        np.multiply(resize(volume[None], scan.brain.shape)[0].cpu().numpy(), scan.brain, out=own)
-    return result
+    """From (channels, x, y, z) on the model grid."""
+    return np.asarray(ScanMaps(maps, scan))
 
 
 class ToScanGridd(Transform):
     """Makes ``probabilities`` from the CRF's ``marginals`` if there are any, and otherwise from ``fused``."""
 
     def __call__(self, data: StudyData) -> StudyData:
-        return {**data, "probabilities": to_scan_grid(data.get("marginals", data["fused"]), data["scan"])}
+        return {**data, "probabilities": ScanMaps(data.get("marginals", data["fused"]), data["scan"])}

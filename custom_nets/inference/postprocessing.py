@@ -102,7 +102,8 @@ class PostprocessRegionsd(Transform):
 
     def __call__(self, data: StudyData) -> StudyData:
         voxel_mm3, measured = data["scan"].frame.voxel_mm3, len(data["samples"].regions)
-        return {**data, "regions": Postprocessor(data["probabilities"], voxel_mm3, measured)(self.thresholds)}
+        postprocess = Postprocessor(np.asarray(data["probabilities"]), voxel_mm3, measured)
+        return {**data, "regions": postprocess(self.thresholds)}
 
 
 class ToLabelMapd(Transform):

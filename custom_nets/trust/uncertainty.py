@@ -9,7 +9,7 @@ from torch import Tensor
 from custom_nets.core.options import choice, names
 from custom_nets.inference.entropy import binary_entropy
 from custom_nets.inference.keys import StudyData
-from custom_nets.inference.model_grid import to_scan_grid
+from custom_nets.inference.model_grid import ScanMaps, to_scan_grid
 from custom_nets.inference.running_summary import RunningSummary
 
 
@@ -52,5 +52,5 @@ class MeasureUncertaintyd(Transform):
         for volumes in maps.values():
             volumes[len(samples.regions) :] = 0
         # The temperatures are fitted to the fused probabilities, and say nothing of a CRF's marginals.
-        reported = to_scan_grid(fused, scan) if calibration and "marginals" not in data else data["probabilities"]
+        reported = ScanMaps(fused, scan) if calibration and "marginals" not in data else data["probabilities"]
         return {**data, "uncertainty": maps, "calibrated_probabilities": reported}

@@ -1,7 +1,10 @@
 """A study's sequences in memory: on one grid, cropped to the brain and z-scored."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,6 +16,7 @@ from custom_nets.studies.study import Source, Study
 
 EXTENT_LIMITS_MM = (16, 400)
 _FEW_GAPS = 0.002
+T = TypeVar("T")
 
 
 @dataclass(eq=False)
@@ -51,14 +55,32 @@ def read_scan(study: Study) -> Scan:
 
 def aligned_volumes(study: Study) -> tuple[dict[str, tuple[np.ndarray, np.ndarray]], Grid, dict[Path, Grid]]:
     """Each sequence's own intensities and its foreground on the study's grid; that grid; and each file's own."""
-    files = {path: source.read() for path, source in {each.path: each for each in study.images.values()}.items()}
-    grid = files[study.images[study.reference].path][1]
-    own_grids = {path: own_grid for path, (_, own_grid) in files.items()}
-    return {name: _on_grid(source, files, grid) for name, source in study.images.items()}, grid, own_grids
+    return _read_aligned(study, lambda voxels, *_: voxels)
+
+
+def _read_aligned(
+    study: Study, keep: Callable[[np.ndarray, np.ndarray, Grid], T]
+) -> tuple[dict[str, tuple[T, np.ndarray]], Grid, dict[Path, Grid]]:
+    """The same with only what ``keep`` makes of the intensities, so that one file at a time is in memory."""
+    files, kept, own_grids = {each.path: each for each in study.images.values()}, {}, {}
+    reference = study.images[study.reference].path
+    for path in sorted(files, key=lambda path: path != reference):
+        volumes, own_grids[path] = files[path].read()
+        for name in (name for name, source in study.images.items() if source.path == path):
+            voxels, foreground = _on_grid(study.images[name], volumes, own_grids[path], own_grids[reference])
+            kept[name] = keep(voxels, foreground, own_grids[reference]), foreground
+        del volumes, voxels
+    return {name: kept[name] for name in study.images}, own_grids[reference], {path: own_grids[path] for path in files}
+
+
+def _packed(voxels: np.ndarray, foreground: np.ndarray, grid: Grid) -> Callable[[], np.ndarray]:
+    """Holds only the foreground's box, which is about a third of the grid. Calling it gives the whole grid again."""
+    frame = Frame(grid, bounding_box(foreground))
+    return partial(frame.paste, frame.crop(voxels).copy("K"))
 
 
 def _read(study: Study) -> Scan:
-    volumes, grid, own_grids = aligned_volumes(study)
+    volumes, grid, own_grids = _read_aligned(study, _packed)
     votes = sum(foreground.view(np.uint8) for _, foreground in volumes.values())
     brain = np.asarray(votes >= (len(volumes) + 1) // 2)
     frame = Frame(grid, bounding_box(brain))
@@ -70,6 +92,7 @@ def _read(study: Study) -> Scan:
         raise InputError(f"the brain in {source} spans {found} mm, not {low} to {high}; check its header's spacing")
 
     foregrounds = {name: np.ascontiguousarray(frame.crop(mask)) for name, (_, mask) in volumes.items()}
+    foreground_ml = {name: np.count_nonzero(mask) * frame.voxel_mm3 / 1000 for name, (_, mask) in volumes.items()}
     for name, mask in foregrounds.items():
         if _share(mask, brain) < 0.2:
             raise InputError(
@@ -79,10 +102,10 @@ def _read(study: Study) -> Scan:
     return Scan(
         study,
         frame,
-        {n: z_score(frame.crop(v), foregrounds[n], scanned[n], study.images[n]) for n, (v, _) in volumes.items()},
+        {n: z_score(frame.crop(volumes.pop(n)[0]()), foregrounds[n], scanned[n], s) for n, s in study.images.items()},
         brain,
         foregrounds,
-        {name: np.count_nonzero(mask) * frame.voxel_mm3 / 1000 for name, (_, mask) in volumes.items()},
+        foreground_ml,
         [f"{path.name}: {problem}" for path, own in own_grids.items() if (problem := own.header_problem())],
         max(float(own.spacing.max()) for own in own_grids.values()),
         {name: _share(mask, brain) for name, mask in scanned.items()},
@@ -109,9 +132,8 @@ def unscanned_part(foreground: np.ndarray, brain: np.ndarray) -> np.ndarray:
     return unscanned & gaps
 
 
-def _on_grid(source: Source, files: dict[Path, tuple[np.ndarray, Grid]], grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+def _on_grid(source: Source, volumes: np.ndarray, own_grid: Grid, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     """One sequence and its foreground."""
-    volumes, own_grid = files[source.path]
     voxels = one_volume(source, volumes)
     foreground = foreground_of(voxels, source)
     if (moved := reorder(voxels, own_grid, grid)) is not None:

@@ -74,11 +74,12 @@ class ObserveCased(Transform):
         spacing, voxel_mm3, measured = tuple(scan.frame.spacing), scan.frame.voxel_mm3, len(data["samples"].regions)
         # A copy's thick slices may miss much of a small tumour, so only the original can tell misplaced labels.
         truth = regions_in_scan(scan, scheme) if original else regions_in_scan(scan, scheme, least_inside=0)
-        found = nest(data["probabilities"] > 0.5)
+        probabilities = np.asarray(data["probabilities"])
+        found = nest(probabilities > 0.5)
         box = bounding_box(truth[WT] | found[WT], np.ceil(NEAR_TUMOUR_MM / scan.frame.spacing))
         truth, found = truth[:, *box], found[:, *box]
         known = np.where(np.arange(len(REGIONS)) < min(measured, len(scheme.regions)), 1, np.nan)
-        postprocess = Postprocessor(data["probabilities"][:, *box], voxel_mm3, measured)
+        postprocess = Postprocessor(probabilities[:, *box], voxel_mm3, measured)
         by_lesion = spacing if original and len(self.candidates) > 1 else None
         scores = _score_candidates(map(postprocess, self.candidates), truth, by_lesion) * known
 
