@@ -19,6 +19,6 @@ def keep_freed_memory() -> None:
 
 
 def return_freed_memory() -> None:
-    """Kept memory fragments as brains of different sizes pass, so a cohort gives it back after each."""
+    """Kept memory fragments as tensors of different sizes pass, so a cohort gives it back after each study."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

@@ -1,6 +1,7 @@
 """From a study's files to the networks' input, and from their output back to the study's own voxel size."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from monai.transforms import Transform
 from torch import Tensor
 from torch.nn import functional as F
 
+from custom_nets.core.memory import return_freed_memory
 from custom_nets.core.options import switch
 from custom_nets.core.sequences import SEQUENCES
 from custom_nets.inference.keys import StudyData
@@ -48,7 +50,8 @@ class CheckScand(Transform):
         self.skip = switch(skip, "--skip_checks")
 
     def __call__(self, data: StudyData) -> StudyData:
-        return {**data, "scan": check_scan(data["scan"], self.skip)}
+        # Only the checks need the foregrounds.
+        return {**data, "scan": replace(check_scan(data["scan"], self.skip), foregrounds={})}
 
 
 class ToModelGridd(Transform):
@@ -76,20 +79,19 @@ class ScanMaps:
         self._maps, self._brain = maps, scan.brain
 
     def __getitem__(self, channel: int) -> np.ndarray:
-        return self._fill(channel, np.empty(self._brain.shape, np.float32))
+        volume = resize(self._maps[channel][None].clone(), self._brain.shape)[0].cpu().numpy()
+        return np.multiply(volume, self._brain, out=volume)
 
     def __iter__(self) -> Iterator[np.ndarray]:
         return map(self.__getitem__, range(len(self._maps)))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if self._brain.size > self._maps.numel():  # They would fit none of the gaps that the networks have left.
+            return_freed_memory()
         maps = np.empty((len(self._maps), *self._brain.shape), np.float32)
-        for channel, volume in enumerate(maps):
-            self._fill(channel, volume)
+        for channel in range(len(maps)):
+            maps[channel] = self[channel]
         return maps
-
-    def _fill(self, channel: int, volume: np.ndarray) -> np.ndarray:
-        resized = resize(self._maps[channel][None], self._brain.shape)[0]
-        return np.multiply(resized.cpu().numpy(), self._brain, out=volume)
 
 
 def to_scan_grid(maps: Tensor, scan: Scan) -> np.ndarray:

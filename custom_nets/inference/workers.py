@@ -19,7 +19,7 @@ from custom_nets.inference.keys import StudyData
 from custom_nets.networks import Ensemble
 from custom_nets.studies.study import Study
 
-_BYTES_FOR_A_WORKER = 2 << 30
+_BYTES_FOR_A_STUDY = 2 << 30
 # One worker reads while the other keeps the GPU busy. More would only compete for its memory.
 _WORKERS_FOR_A_GPU = 2
 
@@ -51,7 +51,8 @@ class StudyWorkers:
         self.network, self.inferer, self.postprocessing = network, inferer, postprocessing
         if workers == "auto":
             most = allowed_cores() if device.type == "cpu" else _WORKERS_FOR_A_GPU
-            workers = max(min(most, allowed_memory() // _BYTES_FOR_A_WORKER), 1)
+            # One more study is in memory while it is written.
+            workers = max(min(most, allowed_memory() // _BYTES_FOR_A_STUDY - 1), 1)
         self.workers = max(min(count(workers, "--workers"), len(dataset)), 1)
         self._own, self._stopped = threading.local(), threading.Event()
 

@@ -67,7 +67,7 @@ class Display:
         self.brain = self._pad(self._thin(scan.brain))
         self.depth = self._pad(self._thin(data["regions"]).sum(axis=0, dtype=np.uint8))
         self.region_uncertainty = next(iter(data["uncertainty"].values()))
-        self.uncertainty = self._pad(as_percent(self._thin(self.region_uncertainty).max(axis=0)))
+        self.uncertainty = self._pad(np.max([as_percent(self._thin(each)) for each in self.region_uncertainty], axis=0))
         self.windows = {
             name: _choose_window(scan.images[name], scan.brain) for name in SEQUENCES if name in scan.images
         }

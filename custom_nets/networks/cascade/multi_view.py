@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from custom_nets.core.memory import return_freed_memory
 from custom_nets.networks.cascade.anisotropic import AnisotropicNet
 from custom_nets.networks.description import Described
 from custom_nets.networks.member import Member
@@ -54,6 +55,7 @@ class MultiView(Described):
         return torch.stack([self._one_view(view, volume) for view in self.view_nets()]).mean(0)
 
     def _one_view(self, view: ViewNet, volume: Tensor) -> Tensor:
+        return_freed_memory()  # Each view's tensors have other sizes than the last one's.
         shape, margin = volume.shape[1:], view.network.margin
         padded = [-(-max(size, self.plane) // 4) * 4 for size in shape]
         padded[view.slice_axis] = shape[view.slice_axis] + 2 * margin if margin else -(-shape[view.slice_axis] // 4) * 4
