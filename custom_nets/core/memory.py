@@ -3,7 +3,15 @@
 import ctypes
 import platform
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = 1, -1, -3, -8
+_SETTINGS = {
+    _M_TRIM_THRESHOLD: 2**31 - 1,
+    _M_MMAP_THRESHOLD: 2**31 - 1,
+    # A further thread's own arena could not keep more than 64 MB in one piece.
+    _M_ARENA_MAX: 1,
+    # Aligning a tensor leaves slivers beside it. Kept in the fast bins, they would stop its place from being reused.
+    _M_MXFAST: 0,
+}
 
 
 def keep_freed_memory() -> None:
@@ -12,10 +20,8 @@ def keep_freed_memory() -> None:
     This changes the whole process, so only the commands call it.
     """
     if platform.libc_ver()[0] == "glibc":
-        for parameter in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
-            ctypes.CDLL(None).mallopt(parameter, 2**31 - 1)
-        # A further thread's own arena could not keep more than 64 MB in one piece.
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+        for parameter, value in _SETTINGS.items():
+            ctypes.CDLL(None).mallopt(parameter, value)
 
 
 def return_freed_memory() -> None:

@@ -71,6 +71,19 @@ def test_the_fast_runtime_computes_the_same():
             torch.testing.assert_close(folded(image), plain.eval()(image), atol=1e-3, rtol=1e-3)
 
 
+@pytest.mark.parametrize("kind", ["member_3d", "member_2_5d"])
+@pytest.mark.parametrize(("bfloat16", "tolerance"), [(False, 1e-5), (True, 0.01)])
+def test_the_fast_form_of_a_shipped_member_needs_no_padding(kind, bfloat16, tolerance):
+    torch.manual_seed(0)
+    member, image = configured(kind, "shipped").eval(), torch.randn(1, 4, 32, 16, 48)
+    torch.nn.init.normal_(member.network.head.logits.weight, std=0.3)  # Subvoxels start alike.
+    with torch.no_grad():
+        fast = optimise_for_inference(Ensemble([deepcopy(member)]), torch.device("cpu"), bfloat16)
+        torch.testing.assert_close(fast(image), member(image), atol=tolerance, rtol=0)
+        odd = image[:, :, :19, :9, :42]
+        torch.testing.assert_close(fast(odd), member(odd), atol=0.05, rtol=0)
+
+
 @pytest.mark.parametrize("size", [16, 32, 64])
 def test_training_in_bfloat16_gives_every_kernel_its_gradient(size):
     torch.manual_seed(0)

@@ -84,16 +84,15 @@ def group_files(
 def _as_one_study(groups: list[list[NamedFile]]) -> list[NamedFile]:
     """A folder's files if they are one study's although their prefixes differ, as in ``3_ax_t2`` and ``7_t1_post``."""
     files = [file for group in groups for file in group]
-    if len(groups) < 2 or any(isinstance(file.role, int) for file in files):
+    # A prefix with several sequences is a study already.
+    several = any(len({file.role for file in group}) > 1 for group in groups)
+    if len(groups) < 2 or several or any(isinstance(file.role, int) for file in files):
         return []
     shared = re.sub(r"[^\W_]*$", "", os.path.commonprefix([stem(file.path) for file in files]))  # noqa: RUF071
     described = [replace(f, role=role) for f in files if (role := named_sequence(stem(f.path).removeprefix(shared)))]
-    roles, several = {file.role for file in described}, any(len({f.role for f in group}) > 1 for group in groups)
-    # p1_t2 and p2_flair are more likely two people's, and a prefix with several sequences is a study already.
+    # p1_t2 and p2_flair are more likely two people's.
     numbered = len({re.sub(r"\d+", "", file.prefix) for file in files}) == 1
-    if len(roles) < 2 + numbered or several:
-        return []
-    return described
+    return described if len({file.role for file in described}) >= 2 + numbered else []
 
 
 def _split_by_suffix(files: list[NamedFile]) -> list[tuple[str, list[NamedFile]]]:
