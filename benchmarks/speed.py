@@ -1,11 +1,12 @@
-"""Times the two peers and us side by side, then splits our time by stage and checks what the speed costs.
+"""Times the peers and us side by side, or splits our time by stage and checks what the speed costs.
 
-python -m benchmarks.speed CASES [--weights FILE ...]    CASES holds at least two BraTS-sized studies
+python -m benchmarks.speed CASES [--weights FILE ...] [--peers zoo nnunet] [--repeats N] [--stages]
+
+CASES holds BraTS-sized studies: several for each core, so that the last ones do not leave cores idle for long.
 """
 
 import argparse
 import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -19,62 +20,38 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.pipeline import inference_config
+from benchmarks.processes import console, linked, process
 from custom_nets.core.overlap import dice
 from custom_nets.files import BUNDLE_ROOT, CONFIGS
 from custom_nets.handlers.images import StudyHandler
 from custom_nets.inference.entropy import as_percent
 from custom_nets.networks import load_ensemble
 from custom_nets.studies.finding.discovery import find_studies
-from custom_nets.studies.study import Study
 
 MODULE = (sys.executable, "-m")
 
 
-def linked(studies: list[Study], folder: Path) -> Path:
-    """A new folder with these studies alone."""
-    folder.mkdir()
-    for study in studies:
-        for path in (*(source.path for source in study.images.values()), *study.labels):
-            (folder / path.name).symlink_to(path)
-    return folder
-
-
-def process(*arguments: object) -> tuple[list[float], float, float]:
-    """Seconds until each time that the process prints, seconds in all, and its peak memory in GB."""
-    start = time.time()
-    command = list(map(str, arguments))
-    child = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
-    lines = list(child.stdout or ())
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise SystemExit(f"this failed: {' '.join(command)}")
-    stamps = [float(line) - start for line in lines if line.strip().replace(".", "").isdigit()]
-    return stamps, time.time() - start, usage.ru_maxrss / 1e6
-
-
-def side_by_side(cases: Path, weights: list[str] | None, scratch: Path) -> None:
-    """The peers take the first two studies. We take the first alone, and then all."""
-    studies = find_studies(cases)
-    for count in (1, 2):
-        linked(studies[:count], scratch / str(count))
-    ours = [
-        *MODULE,
-        "monai.bundle",
-        "run",
-        "inference",
-        "--config_file",
-        CONFIGS / "inference.json",
-        "--weights",
-        weights,
-    ]
-    _, one, _ = process(*ours, "--dataset_dir", scratch / "1", "--output_dir", scratch / "one")
-    _, every, memory = process(*ours, "--dataset_dir", cases, "--output_dir", scratch / "all")
-    further = (every - one) / (len(studies) - 1)
-    print(f"ours:   one study {one:.1f} s, each further {further:.1f} s of {len(studies)}, {memory:.2f} GB")
-    for peer in ("zoo", "nnunet"):
-        (first, second), _, memory = process(*MODULE, "benchmarks.peers", peer, scratch / "2", scratch / peer)
-        print(f"{peer}: one study {first:.1f} s ({first / one:.1f}x), ", end="")
-        print(f"each further {second - first:.1f} s ({(second - first) / further:.1f}x), {memory:.2f} GB", flush=True)
+def side_by_side(cases: Path, weights: list[str] | None, peers: list[str], repeats: int, scratch: Path) -> None:
+    """In turn, as medians. The peers take the first two studies. We take the first alone, and then all."""
+    studies, figures = find_studies(cases), defaultdict(list)
+    one, two, every = (linked(studies[:count], scratch / str(count)) for count in (1, 2, None))
+    bundle = [*MODULE, "monai.bundle", "run", "inference", "--config_file", CONFIGS / "inference.json"]
+    ours = [*console(), "segment", *(["--weights", *weights] if weights else [])]
+    for repeat in range(repeats):
+        out = scratch / f"out-{repeat}"
+        first, cohort = (process(*ours, "--dataset_dir", each, "-o", out / each.name) for each in (one, every))
+        further = (cohort.seconds - first.seconds) / (len(studies) - 1)
+        figures["ours"].append((first.seconds, further, cohort.peak_gb))
+        run = process(*bundle, "--weights", weights, "--dataset_dir", one, "--output_dir", out / "bundle")
+        figures["ours by monai.bundle"].append((run.seconds, np.nan, run.peak_gb))
+        for peer in peers:
+            run = process(*MODULE, "benchmarks.peers", peer, two, out / peer)
+            figures[peer].append((run.stamps[0], run.stamps[1] - run.stamps[0], run.peak_gb))
+    for name, runs in figures.items():
+        medians = np.median(runs, axis=0)
+        row = "| {} | one study {:.1f} s ({:.1f}x) | each further {:.2f} s ({:.1f}x) | {:.1f} GB |"
+        (alone, further, memory), ratios = medians, medians / np.median(figures["ours"], axis=0)
+        print(row.format(name, alone, ratios[0], further, ratios[1], memory), flush=True)
 
 
 @torch.no_grad()
@@ -102,8 +79,8 @@ def stages_and_fidelity(cases: Path, weights: list[str] | None, scratch: Path, s
         data: Any = {"study": study}
         for step in part("preprocessing").transforms:
             data = timed(step, data)
-        with FlopCounterMode(display=False) as counter:
-            reference = part("postprocessing")(data | {"samples": part("inferer")(data["image"][None], plain)[0]})
+        with FlopCounterMode(display=False) as counter, torch.no_grad():
+            reference = part("postprocessing")(data | {"samples": part("inferer").sample(data["image"], plain)})
         flops.append(counter.get_total_flops())
         (data["samples"],) = timed(part("inferer"), data["image"][None], part("network"))
         for step in part("postprocessing").transforms:
@@ -124,8 +101,13 @@ def stages_and_fidelity(cases: Path, weights: list[str] | None, scratch: Path, s
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", type=Path)
-    parser.add_argument("--weights", nargs="+")
+    parser.add_argument("--weights", nargs="+", type=os.path.abspath)
+    parser.add_argument("--peers", nargs="*", choices=("zoo", "nnunet"), default=["zoo"])
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--stages", action="store_true", help="split our time by stage instead")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        side_by_side(options.cases, options.weights, Path(folder))
-        stages_and_fidelity(options.cases, options.weights, Path(folder))
+        if options.stages:
+            stages_and_fidelity(options.cases, options.weights, Path(folder))
+        else:
+            side_by_side(options.cases, options.weights, options.peers, options.repeats, Path(folder))

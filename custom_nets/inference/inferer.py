@@ -34,9 +34,10 @@ class EnsembleInferer(Inferer):
         # MONAI Label's stock app passes the networks as it loaded them. A second time changes nothing.
         network = optimise_for_inference(network, inputs.device, self._bfloat16)
         with torch.autocast("cuda", enabled=inputs.is_cuda):
-            return [self._sample(image, network) for image in inputs.as_subclass(Tensor)]
+            return [self.sample(image, network) for image in inputs.as_subclass(Tensor)]
 
-    def _sample(self, image: Tensor, ensemble: Ensemble) -> RunningSummary:
+    def sample(self, image: Tensor, ensemble: Ensemble) -> RunningSummary:
+        """One image (4, x, y, z), with the networks as they are."""
         measured = image.cpu().numpy() != 0  # NumPy is several times faster with masks.
         sequences = [name for name, volume in zip(SEQUENCES, measured, strict=True) if volume.any()]
         members, regions = ensemble.members_for(sequences), visible_regions(ensemble.learned_regions(), sequences)
