@@ -40,18 +40,20 @@ class FusedDetail(nn.Module):
         )
 
 
-class FusedHead(nn.Module):
-    """:class:`SubvoxelHead`, with float32 logits whatever the features' format."""
+class PairedHead(nn.Module):
+    """A :class:`SubvoxelHead` of scale 2.
+
+    Putting subvoxels in their places takes longer than computing them. So two neighbours move as one wider number.
+    """
 
     def __init__(self, head: SubvoxelHead) -> None:
         super().__init__()
-        self.logits, self.scale = head.logits, head.scale
+        self.logits = head.logits
+        for tensor in self.logits.parameters():  # From channels (i, j, k, region) to (region, i, j, k).
+            tensor.data = tensor.data.unflatten(0, (8, -1)).transpose(0, 1).flatten(0, 1)
 
     def forward(self, features: Tensor) -> Tensor:
-        n = self.scale
-        cells = self.logits(features).unflatten(1, (n, n, n, -1)).permute(0, 4, 5, 1, 6, 2, 7, 3)
-        logits = cells.new_empty(cells.shape, dtype=torch.float32)
-        # One copy would have an innermost loop of only n voxels.
-        for last in range(n):
-            logits[..., last] = cells[..., last]
-        return logits.flatten(6, 7).flatten(4, 5).flatten(2, 3)
+        cells = self.logits(features).movedim(1, -1).contiguous()
+        pairs = cells.view(torch.int32 if cells.dtype == torch.bfloat16 else torch.int64).unflatten(-1, (-1, 2, 2))
+        placed = pairs.permute(0, 4, 1, 5, 2, 6, 3).contiguous()
+        return placed.view(cells.dtype).flatten(4, 5).flatten(2, 3)

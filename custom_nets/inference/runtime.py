@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from custom_nets.inference.devices import wants_bfloat16
-from custom_nets.inference.onednn import Convolution, FusedDetail, FusedHead, runs_bfloat16
+from custom_nets.inference.onednn import Convolution, FusedDetail, PairedHead, runs_bfloat16
 from custom_nets.networks import AUNet, Ensemble, WindowedMember
 from custom_nets.networks.aunet.blocks import ImageDetail, ParallelDownsampling, SubvoxelHead
 from custom_nets.networks.aunet.inception import PerSequenceConvolution
@@ -33,7 +33,7 @@ def optimise_for_inference(ensemble: Ensemble, device: torch.device, bfloat16: b
         _replace(ensemble, nn.Conv3d, _direct)
         _replace(ensemble, Unit, _with_fused_relu)
         _replace(ensemble, ImageDetail, FusedDetail)
-        _replace(ensemble, SubvoxelHead, FusedHead)
+        _replace(ensemble, SubvoxelHead, lambda head: PairedHead(head) if head.scale == 2 else head)
         if wants_bfloat16(bfloat16) and runs_bfloat16():
             for member in _local_members(ensemble):
                 member.bfloat16().register_forward_pre_hook(_as_bfloat16)
