@@ -1,6 +1,7 @@
 """The box around the brain, with its axes in RAS order. Going there and back moves voxels and changes none."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from nibabel.affines import from_matvec
@@ -58,7 +59,7 @@ class Frame:
     def whole(cls, grid: Grid) -> "Frame":
         return cls(grid, tuple(slice(0, size) for size in grid.shape))
 
-    @property
+    @cached_property
     def _to_ras(self) -> np.ndarray:
         return io_orientation(self.grid.affine)
 

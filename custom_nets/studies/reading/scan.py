@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -73,10 +72,11 @@ def _read_aligned(
     return {name: kept[name] for name in study.images}, own_grids[reference], {path: own_grids[path] for path in files}
 
 
-def _packed(voxels: np.ndarray, foreground: np.ndarray, grid: Grid) -> Callable[[], np.ndarray]:
-    """Holds only the foreground's box, which is about a third of the grid. Calling it gives the whole grid again."""
-    frame = Frame(grid, bounding_box(foreground))
-    return partial(frame.paste, frame.crop(voxels).copy("K"))
+def _packed(voxels: np.ndarray, foreground: np.ndarray, grid: Grid) -> Callable[[Frame], np.ndarray]:
+    """Holds only the foreground's box, which is about a third of the grid. Calling it gives the voxels in a frame."""
+    own = Frame(grid, bounding_box(foreground))
+    inside = own.crop(voxels).copy("K")
+    return lambda frame: inside if frame.box == own.box else frame.crop(own.paste(inside))
 
 
 def _read(study: Study) -> Scan:
@@ -102,7 +102,7 @@ def _read(study: Study) -> Scan:
     return Scan(
         study,
         frame,
-        {n: z_score(frame.crop(volumes.pop(n)[0]()), foregrounds[n], scanned[n], s) for n, s in study.images.items()},
+        {n: z_score(volumes.pop(n)[0](frame), foregrounds[n], scanned[n], s) for n, s in study.images.items()},
         brain,
         foregrounds,
         foreground_ml,
