@@ -7,6 +7,8 @@ the Python of MONAI Label's environment. ``memory`` takes the authors' weights b
 """
 
 import argparse
+import itertools
+import json
 import socket
 import sys
 import tempfile
@@ -22,6 +24,7 @@ from nibabel.affines import from_matvec
 
 from benchmarks.processes import HERE, console, linked, process, start
 from benchmarks.raw_studies import build
+from custom_nets.core.sequences import SEQUENCES
 from custom_nets.studies.finding.discovery import find_studies
 from custom_nets.studies.reading.images import Grid, read_image, write_image
 from custom_nets.studies.study import Study
@@ -29,6 +32,8 @@ from custom_nets.studies.study import Study
 # From a checkout and an empty folder to named figures.
 Measure = Callable[[Path, Path], Iterator[tuple[str, float]]]
 _RAW_STUDIES = 4
+_LAYOUTS = {"Named": ("t1", "t1ce", "t2", "flair", "seg"), "Numbered": ("0000", "0001", "0002", "0003")}
+_COUNTS = (500, 5000)
 _DISCOVER = """
 import os, sys, time
 if os.path.exists("custom_nets/studies/discovery.py"):
@@ -101,15 +106,21 @@ def memory(options: argparse.Namespace, scratch: Path) -> Measure:
 
 
 def discovery(_: argparse.Namespace, scratch: Path) -> Measure:
-    folders = {count: scratch / str(count) for count in (500, 5000)}
-    for count, folder in folders.items():
-        folder.mkdir()
-        for number, role in np.ndindex(count, 5):
-            (folder / f"case{number}_{('t1', 't1ce', 't2', 'flair', 'seg')[role]}.nii.gz").touch()
+    image, voxels = scratch / "image.nii.gz", np.zeros((2, 2, 2), np.uint8)
+    write_image(image, voxels, Grid.from_affine(voxels.shape, np.eye(4)))
+    for (layout, roles), count in itertools.product(_LAYOUTS.items(), _COUNTS):
+        (folder := scratch / layout / str(count)).mkdir(parents=True)
+        for number, role in itertools.product(range(count), roles):
+            (folder / f"case{number}_{role}.nii.gz").hardlink_to(image)
+        cases = [{"image": f"./case{number}.nii.gz", "label": f"./case{number}_seg.nii.gz"} for number in range(count)]
+        (folder / "dataset.json").write_text(json.dumps({"modality": dict(enumerate(SEQUENCES)), "training": cases}))
 
     def measure(checkout: Path, _: Path) -> Iterator[tuple[str, float]]:
-        few, many = np.diff(process(sys.executable, "-c", _DISCOVER, *folders.values(), checkout=checkout).stamps)
-        yield from (("500 studies, s", few), ("5,000 studies, s", many), ("Their ratio", many / few))
+        for layout in _LAYOUTS:
+            folders = (scratch / layout / str(count) for count in _COUNTS)
+            few, many = np.diff(process(sys.executable, "-c", _DISCOVER, *folders, checkout=checkout).stamps)
+            yield from zip((f"{layout}, {count} studies, s" for count in _COUNTS), (few, many), strict=True)
+            yield f"{layout}, their ratio", many / few
 
     return measure
 

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,13 @@ def describe_folder(folder: Path) -> DatasetDescription:
     files = (parent / "dataset.json" for parent in (folder, *folder.parents[:2]))
     if (path := next(filter(Path.is_file, files), None)) is None:
         return DatasetDescription()
+    status = path.stat()
+    return _describe(path, (status.st_ino, status.st_size, status.st_ctime_ns))
+
+
+@lru_cache
+def _describe(path: Path, _version: object) -> DatasetDescription:
+    """Once for each version of the file: every study asks, and the file may list them all."""
     try:
         content = json.loads(path.read_bytes())
         channels = content.get("channel_names") or content.get("modality") or {}
