@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy.stats import rankdata
+import scipy  # It loads ``stats``, which is slow to import, only on use.
 
 _RESAMPLES = 1000
 
@@ -25,5 +25,5 @@ def with_interval(cases: Sequence | np.ndarray, statistic: Callable = np.nanmean
 def spearman(pairs: np.ndarray) -> float:
     """The rank correlation of (..., 2), without the pairs that hold NaN. NaN if either side is constant."""
     pairs = pairs.reshape(-1, 2)
-    ranks = rankdata(pairs[~np.isnan(pairs).any(axis=1)], axis=0)
+    ranks = scipy.stats.rankdata(pairs[~np.isnan(pairs).any(axis=1)], axis=0)
     return float(np.corrcoef(ranks.T)[0, 1]) if len(ranks) > 2 and ranks.std(axis=0).all() else np.nan

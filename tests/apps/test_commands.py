@@ -63,6 +63,12 @@ def test_help_and_unknown_flags_load_nothing_heavy(arguments, status):
     assert "numpy" not in done.stderr
 
 
+def test_segmenting_loads_no_library_that_it_does_not_need(study, tiny_run, tmp_path):
+    done = run([sys.executable, "-X", "importtime", GLIOMASEG, "segment", study, "-o", tmp_path, "--weights", tiny_run])
+    assert done.returncode == 0
+    assert [name for name in ("monai", "pandas.core", "scipy.stats", "sympy") if f" {name}" in done.stderr] == ["monai"]
+
+
 def test_check_names_what_it_found_without_loading_torch(study):
     write_study(study.with_name("broken"), T2=None)
     done = run([sys.executable, "-X", "importtime", GLIOMASEG, "check", study.parent])

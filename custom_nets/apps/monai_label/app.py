@@ -26,9 +26,9 @@ _RESCORE_EVERY_S = 30
 class LeastTrusted(Strategy):
     """The unlabelled study that the ensemble trusts least. A score holds for one release and weights file."""
 
-    def __init__(self, segment: Segment, weights: Path) -> None:
+    def __init__(self, segment: Segment) -> None:
         super().__init__("The unlabelled study that the ensemble trusts least")
-        self.segment, self.weights, self._scoring = segment, weights, threading.Lock()
+        self.segment, self.weights, self._scoring = segment, segment.weights, threading.Lock()
 
     def scores(self, datastore: Datastore) -> dict[str, float]:
         """A study that cannot be segmented has no score."""
@@ -64,7 +64,7 @@ class GliomaApp(MONAILabelApp):
         keep_freed_memory()
         self.bundle = Path(app_dir) / "model" / MODEL_NAME
         self.segment = Segment(self.bundle, conf)
-        self.least_trusted = LeastTrusted(self.segment, self.bundle / "models" / "model.pt")
+        self.least_trusted = LeastTrusted(self.segment)
         super().__init__(
             app_dir, studies, conf, name=MODEL_NAME, description=self.segment.description, version=__version__
         )

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,8 @@ class Segment(BundleInferTask):
         self._config["show"] = list(_SHOW)
         # Each request's options are written into one shared config.
         self._one_at_a_time = threading.Lock()
+        self.weights = bundle / "models" / "model.pt"
+        self._built_for: object = None
 
     @telling_the_client()
     def __call__(self, request: dict[str, Any], callbacks: Any = None) -> Any:
@@ -50,6 +53,14 @@ class Segment(BundleInferTask):
             file, answer = super().__call__({**request, "show": show}, callbacks)
         # Slicer replaces the segments that an answer names, and leaves the others alone.
         return file, answer | ({"label_names": {UNCERTAIN_SEGMENT: 1}} if show in _UNCERTAINTY else {})
+
+    def pre_transforms(self, data: dict[str, Any]) -> Sequence[Callable]:
+        """MONAI Label would build the whole config again for each request, and so load the weights again."""
+        wanted = [data[name] for name in (*self.displayable_configs, "device")], self.weights.stat().st_mtime_ns
+        if wanted != self._built_for:
+            self._built_for = None  # An option that is refused leaves the config half built.
+            self._preprocessing, self._built_for = super().pre_transforms(data), wanted
+        return self._preprocessing
 
     def _get_network(self, device: str, data: dict[str, Any]) -> Ensemble:
         """The config's own, loaded strictly and from the same file as the thresholds."""

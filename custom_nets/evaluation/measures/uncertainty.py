@@ -1,7 +1,7 @@
 """How well an uncertainty map (0 certain, 100 uncertain) knows where its prediction is wrong."""
 
 import numpy as np
-from scipy.integrate import trapezoid
+import scipy
 from scipy.special import entr
 
 from custom_nets.core.overlap import ratio
@@ -28,7 +28,7 @@ def qu_brats_areas(
         return np.cumsum(counts) + np.count_nonzero(mask) - counts.sum()
 
     def area(curve: np.ndarray) -> float:
-        return float(trapezoid(curve, THRESHOLDS) / 100)
+        return float(scipy.integrate.trapezoid(curve, THRESHOLDS) / 100)
 
     def filtered(mask: np.ndarray) -> float:
         remaining = kept(mask)
