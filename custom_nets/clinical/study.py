@@ -1,5 +1,6 @@
 """A study as the scanner left it."""
 
+import functools
 import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -22,7 +23,7 @@ class RawStudy(Study):
         contrast_unknown: the tags do not tell whether T1 and T1c are the right way round.
         t1_optional: if the images do not tell either, the study may go without T1.
         review_reasons: about the choice of series.
-        alternatives: for each sequence, the other series that fit it, and why they were not chosen.
+        alternatives: for each sequence, the series that were not chosen, and why if they fit.
     """
 
     brain_mask: Path | None = None
@@ -37,6 +38,9 @@ class RawStudy(Study):
                 pending = ", if the images agree" if self.contrast_unknown and name.startswith("T1") else ""
                 others = "".join(f"; not {other}" for other in self.alternatives.get(name, ()))
                 yield f"{name} is series {source.summary}{pending}{others}"
+        if absent := [name for name in self.alternatives if name not in self.images]:
+            unused = ", ".join(self.alternatives[absent[0]])
+            yield f"no series looks like {' or '.join(absent)}" + f"; unused are {unused}" * bool(unused)
 
     def header_problem(self) -> str | None:
         """Why the study cannot be read, as far as its headers tell."""
@@ -84,12 +88,19 @@ def identify(series: Series, shared_uid: bool = False) -> RawStudy:
     """The study that a series belongs to, as yet without images. Its name and patient are pseudonyms."""
     uid = series.first.text("StudyInstanceUID") or series.first.text("SeriesInstanceUID")
     person, day = series.patient if any(series.patient) else (uid,), day_in(series.date)
+    pseudonym = _slow_digest(*person)
     return RawStudy(
-        f"study-{_digest(uid, *(*person, series.date) * shared_uid)[:10]}",
-        patient=f"patient-{_digest(*person)[:10]}",
+        f"study-{_digest(uid, *(pseudonym, series.date) * shared_uid)[:10]}",
+        patient=f"patient-{pseudonym[:10]}",
         # The shift is the same for all of a patient's studies, so it hides their dates and keeps their intervals.
-        day=day and day + int(_digest("shift", *person)[:6], 16),
+        day=day and day + int(pseudonym[-6:], 16),
     )
+
+
+@functools.cache
+def _slow_digest(*parts: str) -> str:
+    """IDs and birth dates are so few that a quick digest could be undone by trying them all."""
+    return hashlib.scrypt("\n".join(parts).encode(), salt=b"gliomaseg", n=1 << 14, r=8, p=1).hex()
 
 
 def _digest(*parts: str) -> str:

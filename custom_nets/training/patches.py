@@ -109,7 +109,9 @@ class PatchSampler:
             return None
         counts = (np.rint(size / _ELASTIC_NODE_MM).astype(int) + 2).tolist()
         nodes = torch.from_numpy(random.normal(0, self.elastic_mm, (1, 3, *counts))).float()
-        return F.interpolate(nodes.to(device, non_blocking=True), size.tolist(), mode="trilinear", align_corners=True)[0]
+        return F.interpolate(nodes.to(device, non_blocking=True), size.tolist(), mode="trilinear", align_corners=True)[
+            0
+        ]
 
 
 def centre_range(size: np.ndarray, shape: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:

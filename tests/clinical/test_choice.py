@@ -224,8 +224,10 @@ def test_tags_that_do_not_tell_contrast_leave_it_to_the_images(add_series, tmp_p
 def test_no_series_is_t1c_by_elimination(add_series, tmp_path, agent):
     add_series("T1", SeriesDescription="AX T1 PRE", ContrastBolusAgent=agent)
     add_series("T1", SeriesNumber=5, SeriesDescription="SAG T1", ContrastBolusAgent=agent)
-    with pytest.raises(InputError, match="no series looks like T1c"):
+    with pytest.raises(InputError, match="unclear which of 2 "):
         chosen(tmp_path, sequences="T1c")
+    (study,) = find_raw_studies(tmp_path, "available")
+    assert (study.images["T1c"].label, study.contrast_unknown) == ("5", True)
 
 
 def test_a_later_series_is_not_silently_taken_for_one_before_contrast(add_series, tmp_path):
@@ -323,3 +325,78 @@ def test_a_stray_file_beside_dicom_does_not_show_the_folders_name(four_series, t
     (patient / "viewer").mkdir(), (patient / "viewer" / "a.img").write_bytes(bytes(400))
     _, failed = find_raw_studies(patient.parent)
     assert "Synthetic_Name" not in failed.case + failed.problem
+
+
+def test_a_lone_t1_with_an_empty_contrast_tag_is_t1c_unless_every_series_has_one(add_series, tmp_path):
+    for folder, flairs_tag in (("only there", None), ("everywhere", "")):
+        add_series("T1c", folder, ContrastBolusAgent="")
+        add_series("FLAIR", folder, ContrastBolusAgent=flairs_tag)
+    assert chosen(tmp_path / "only there", sequences="available") == {"T1c": "7", "FLAIR": "4"}
+    assert chosen(tmp_path / "everywhere", sequences="available") == {"T1": "7", "FLAIR": "4"}
+
+
+@pytest.mark.parametrize("keyword", ["SeriesDescription", "ProtocolName"])
+def test_a_text_that_all_series_share_describes_none_of_them(add_series, tmp_path, keyword):
+    for name in PROTOCOL:
+        add_series(name, **{"SeriesDescription": None, keyword: "BRAIN W/WO CONTRAST + DTI"})
+    assert chosen(tmp_path) == USUAL
+
+
+@pytest.mark.parametrize("scanning", [["GR", "IR"], "GR", ["SE", "IR"]])
+def test_an_undescribed_t1_whose_inversion_time_is_private(add_series, tmp_path, scanning):
+    add_series("T1c", SeriesDescription=None, RepetitionTime=1900, EchoTime=3, ScanningSequence=scanning)
+    assert chosen(tmp_path, sequences="available") == {"T1c": "7"}
+
+
+@pytest.mark.parametrize(
+    "tags",
+    [
+        {"SeriesDescription": None, "SeriesNumber": 1, "PixelSpacing": [1.625, 1.625]},
+        {"SeriesDescription": "AX T1 C-SPINE +C", "SeriesNumber": 12},
+        {"SeriesDescription": "t1_vibe_dixon_KM", "SeriesNumber": 12, "ImageType": ["ORIGINAL", "PRIMARY", "FAT"]},
+    ],
+)
+def test_thin_slices_do_not_win_for_a_localiser_the_spine_or_fat(four_series, add_series, tags):
+    add_series("T1", shape=(8, 6, 80), slice_mm=1.6, **tags)
+    assert chosen(four_series) == USUAL
+
+
+def test_interleaved_halves_whose_echo_times_differ_are_one_stack(add_series, tmp_path):
+    for path in add_series("T2", shape=(8, 6, 24), EchoTime=102.3)[0][::2]:
+        dataset = pydicom.dcmread(path)
+        dataset.EchoTime = 103.1
+        dataset.save_as(path)
+    assert [len(series.slices) for series in find_series(tmp_path)] == [24]
+
+
+def test_an_absent_sequence_is_named_and_a_skipped_t1c_marks_the_study(add_series, tmp_path):
+    add_series("FLAIR")
+    add_series("T1c", SeriesDescription="AX T1 +C hemo protocol")
+    (study,) = find_raw_studies(tmp_path, "available")
+    assert list(study.describe_choice())[-1].startswith('no series looks like T1 or T1c or T2; unused are 7 "AX T1')
+    assert study.review_reasons[0].endswith("--series T1c=7")
+
+
+@pytest.mark.parametrize("kept_bytes", [140, 800])
+def test_a_series_that_is_damaged_throughout_is_an_error_beside_its_study(add_series, tmp_path, kept_bytes):
+    add_series("FLAIR")
+    for path in add_series("T1c")[0]:
+        path.write_bytes(path.read_bytes()[:kept_bytes])
+    study, failure = find_raw_studies(tmp_path, "available")
+    assert (list(study.images), "files are damaged" in failure.problem) == (["FLAIR"], True)
+
+
+@pytest.mark.parametrize(("identifier", "patients"), [("AB12345", 1), ("ANON", 2), ("0000", 2), ("", 2)])
+def test_two_spellings_of_a_name_are_one_patient_if_the_id_is_a_real_one(add_series, tmp_path, identifier, patients):
+    for number, name in enumerate(("Müller^Jo", "MUELLER^JOHANN"), start=1):
+        visit = {"StudyDate": f"2020010{number}", "StudyInstanceUID": f"2.25.{number}"}
+        add_series("T2", PatientID=identifier, PatientName=name, SpecificCharacterSet="ISO_IR 192", **visit)
+    first, second = find_raw_studies(tmp_path, "T2")
+    assert len({first.patient, second.patient}) == patients
+    assert (abs(first.day - second.day) == 1) == (patients == 1)
+
+
+def test_series_of_one_id_and_day_but_two_names_are_marked(add_series, tmp_path):
+    add_series("T1c")
+    add_series("FLAIR", PatientName="Other^Person")
+    assert "different people" in find_raw_studies(tmp_path, "available")[0].review_reasons[0]

@@ -44,7 +44,8 @@ def test_dicom_and_dangling_links_are_named(tmp_path):
 def test_a_studys_other_images_are_no_error(tmp_path):
     touch_study(tmp_path, "p1")
     touch(tmp_path, "p1/dwi/adc.nii", "p1/t1.mgz", "masks/p1_brain_mask.nii.gz")
-    assert [study.case for study in find_studies(tmp_path)] == ["p1"]
+    touch(tmp_path, "p1/dT1.nii", "p1/T2_FFE.nii", "p1/T1_subtraction.nii")
+    assert [(study.case, study.problem) for study in find_studies(tmp_path)] == [("p1", None)]
 
 
 @pytest.mark.parametrize(
@@ -55,6 +56,10 @@ def test_a_studys_other_images_are_no_error(tmp_path):
         ("pat1T1", "pat1T1C", "pat1T2", "pat1FLAIR"),
         ("pat1_AXT1", "pat1_AXT1POST", "pat1_AXT2", "pat1_fla"),
         ("2_t1_se_tra", "7_t1_mprage_sag_KM", "3_t2_tse_tra", "4_t2_tirm_dark-fluid"),
+        ("p_t1_se_2", "p_t1_mprage_KM_9", "p_t2_tse_tra_3", "p_t2_tirm_tra_dark-fluid_4"),
+        ("p_precontrast_T1", "p_post_contrast_T1", "p_T2", "p_FLAIR"),
+        ("p_T1_sans_dotarem", "p_T1_dotarem", "p_T2", "p_FLAIR"),
+        ("T1prereg", "T1post", "T2reg", "FLAIRreg"),
         ("pat1_Ax_T1_FLAIR", "pat1_post_cor_T1", "pat1_Ax_T2", "pat1_Sag_T2_FLAIR"),
     ],
 )

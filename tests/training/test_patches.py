@@ -14,7 +14,9 @@ from custom_nets.training.patches import PatchSampler
 def case_of(volumes):
     regions = [np.argwhere(volumes[-1] > region) for region in range(3)]
     sizes = tuple(map(len, regions))
-    return SimpleNamespace(volumes=lambda: torch.from_numpy(volumes), region_voxels=lambda: regions, regions=REGIONS, sizes=sizes)
+    return SimpleNamespace(
+        volumes=lambda: torch.from_numpy(volumes), region_voxels=lambda: regions, regions=REGIONS, sizes=sizes
+    )
 
 
 def test_large_patches_lie_anywhere_in_the_brain_and_not_mostly_in_its_corners():

@@ -15,6 +15,7 @@ from custom_nets.clinical.dicom.weighting import (
     described_contrast,
     has_agent_tag,
     is_anatomical,
+    is_coarse,
     is_derived,
     is_magnitude,
     is_uncorrected,
@@ -23,13 +24,18 @@ from custom_nets.clinical.dicom.weighting import (
 )
 from custom_nets.core.errors import InputError
 from custom_nets.core.sequences import SEQUENCES, sequence_named
+from custom_nets.studies.finding.words import named_weighting, names_another_part
 
 _WHOLE_BRAIN_MM = 110
 
 
 @dataclass(frozen=True)
 class Choice:
-    """``contrast_unknown`` means that only the images can tell whether T1 and T1c are the right way round."""
+    """
+    Attributes:
+        contrast_unknown: only the images can tell whether T1 and T1c are the right way round.
+        alternatives: for each wanted sequence, the series that it is not. For an absent one, these are all the unused.
+    """
 
     series: Mapping[str, Series]
     contrast_unknown: bool
@@ -60,8 +66,8 @@ def choose(found: Sequence[Series], wanted: Sequence[str], labels: Mapping[str, 
     anatomical = list(filter(is_anatomical, others))
     originals = [series for series in (*anatomical, *named.values()) if not is_derived(series)]
     usable = [series for series in anatomical if not is_derived(series) or _stands_in(series, originals)]
-    fits = {name: [series for series in usable if weighting(series) == name] for name in ("T1", "T2", "FLAIR")}
-    fits["T1"], fits["T1c"], unknown_order = _by_contrast(fits["T1"], named)
+    fits = {name: _proper([each for each in usable if weighting(each) == name]) for name in ("T1", "T2", "FLAIR")}
+    fits["T1"], fits["T1c"], unknown_order = _by_contrast(fits["T1"], named, others)
     fits |= {sequence: [series] for sequence, series in named.items()}
 
     fits = {name: _rank(fits[name], name, fits["T1c"]) for name in SEQUENCES}
@@ -78,7 +84,10 @@ def choose(found: Sequence[Series], wanted: Sequence[str], labels: Mapping[str, 
     alternatives = {
         name: [_why_not(each, best, name, fits["T1c"]) for each in fits[name][1:]] for name, best in chosen.items()
     }
-    return Choice(chosen, unknown_order and "T1" in wanted, tuple(_review_reasons(chosen, named)), alternatives)
+    unused = [series for series in others if series not in chosen.values()]
+    alternatives |= {name: [series.summary for series in unused] for name in missing}
+    reasons = (*_review_reasons(chosen, named), *(_overlooked_t1c(unused) if "T1c" in missing else ()))
+    return Choice(chosen, unknown_order and "T1" in wanted, reasons, alternatives)
 
 
 def _drawbacks(series: Series, sequence: str, enhanced: Iterable[Series]) -> dict[str, float]:
@@ -128,6 +137,8 @@ def _why_not(other: Series, best: Series, sequence: str, enhanced: Iterable[Seri
 def _review_reasons(chosen: Mapping[str, Series], named: Mapping[str, Series]) -> Iterator[str]:
     if len({series.first.text("StudyInstanceUID") for series in chosen.values()}) > 1:
         yield "the series have different study UIDs, so they may be of different visits"
+    if len({series.patient_name for series in chosen.values()}) > 1:
+        yield "the series have one patient ID but different names, so they may be of different people"
     for series in (each for each in chosen.values() if each.lost_files):
         yield f"{series.name} has a file that gives no slice, so it may be incomplete"
     plain, enhanced = chosen.get("T1"), chosen.get("T1c")
@@ -136,6 +147,12 @@ def _review_reasons(chosen: Mapping[str, Series], named: Mapping[str, Series]) -
             yield f"{plain.name}, taken as T1, comes after T1c and may have contrast too"
         if contradicts_its_tag(plain):
             yield f"{plain.name}, taken as T1, names a contrast agent"
+
+
+def _overlooked_t1c(unused: Iterable[Series]) -> Iterator[str]:
+    for series in unused:
+        if named_weighting(series.description) == "T1" and described_contrast(series):
+            yield f"series {series.summary} was skipped, but may be T1c; if so, give --series T1c={series.label}"
 
 
 def _stands_in(derived: Series, originals: Iterable[Series]) -> bool:
@@ -174,6 +191,12 @@ def _one_examination(found: Sequence[Series], named: Iterable[Series]) -> list[S
     return chosen[0]
 
 
+def _proper(fitting: list[Series]) -> list[Series]:
+    """Without what may be a localiser, and without series of the spine or the like, unless nothing else fits."""
+    localisers = [each for each in fitting if is_coarse(each) and not named_weighting(each.description)]
+    return [each for each in fitting if each not in localisers and not names_another_part(each.description)] or fitting
+
+
 def _guess_by_order(silent: list[Series]) -> tuple[list[Series], list[Series], bool]:
     """If any has contrast, the last has, and if any has none, the first. An empty agent's tag marks the later ones."""
     if len(silent) < 2:
@@ -186,7 +209,9 @@ def _guess_by_order(silent: list[Series]) -> tuple[list[Series], list[Series], b
     return [first], [last], True
 
 
-def _by_contrast(t1_weighted: list[Series], named: Mapping[str, Series]) -> tuple[list[Series], list[Series], bool]:
+def _by_contrast(
+    t1_weighted: list[Series], named: Mapping[str, Series], examination: Sequence[Series]
+) -> tuple[list[Series], list[Series], bool]:
     """The candidates for T1, those for T1c, and whether that is a mere guess by their order.
 
     No series is taken to have contrast only because another has none.
@@ -195,13 +220,16 @@ def _by_contrast(t1_weighted: list[Series], named: Mapping[str, Series]) -> tupl
     known |= {named[name]: name == "T1c" for name in ("T1", "T1c") if name in named}
     silent = [series for series in t1_weighted if series not in known]
     tag_tells = len(set(map(names_an_agent, [*known, *silent]))) > 1 or len([*known, *silent]) == 1
+    if not known and len(silent) == 1 and has_agent_tag(silent[0]) and not all(map(has_agent_tag, examination)):
+        return [], silent, False
     if not known and not tag_tells:
         return _guess_by_order(silent)
     last_plain = max(known, key=lambda series: series.number, default=None)
-    if last_plain and not (tag_tells or any(known.values()) or has_agent_tag(last_plain)):
-        tagged = [each for each in silent if has_agent_tag(each) and each.number > last_plain.number]
-        if tagged and not named.keys() & {"T1", "T1c"}:
-            return [each for each in t1_weighted if each not in tagged], tagged, True
+    if last_plain and not (tag_tells or any(known.values())):
+        later = [each for each in silent if each.number > last_plain.number]
+        guessed = [each for each in later if has_agent_tag(each) > has_agent_tag(last_plain)] or later[-1:]
+        if guessed and not named.keys() & {"T1", "T1c"}:
+            return [each for each in t1_weighted if each not in guessed], guessed, True
     injection = min((series.number for series, enhanced in known.items() if enhanced), default=math.inf)
     known |= {series: names_an_agent(series) and (tag_tells or series.number > injection) for series in silent}
     return [each for each in t1_weighted if not known[each]], [each for each in t1_weighted if known[each]], False

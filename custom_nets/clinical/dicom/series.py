@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -27,8 +28,8 @@ _ENHANCED_NAMES = {
 _KEYWORDS = (
     *"""SOPClassUID SOPInstanceUID SeriesInstanceUID StudyInstanceUID PatientID PatientName PatientBirthDate StudyDate
     SeriesDate SeriesNumber SeriesDescription ProtocolName RepetitionTime ScanningSequence EchoPulseSequence
-    EchoPlanarPulseSequence AcquisitionContrast ComplexImageComponent DiffusionBValue StackID Rows Columns
-    ImagePositionPatient ImageOrientationPatient PixelSpacing RescaleSlope RescaleIntercept""".split(),  # noqa: SIM905
+    EchoPlanarPulseSequence InversionRecovery AcquisitionContrast ComplexImageComponent DiffusionBValue StackID Rows
+    Columns ImagePositionPatient ImageOrientationPatient PixelSpacing RescaleSlope RescaleIntercept""".split(),  # noqa: SIM905
     *_ENHANCED_NAMES.values(),
     *_ENHANCED_NAMES,
 )
@@ -36,6 +37,8 @@ _TAGS = {keyword: Tag(keyword) for keyword in _KEYWORDS}
 _TELL_STACKS_APART = ("StudyDate", "PatientID", "SeriesInstanceUID", "ImageType", "ComplexImageComponent", "StackID")
 _GEOMETRY = {"ImagePositionPatient": 3, "ImageOrientationPatient": 6, "PixelSpacing": 2}
 _PLANES = ("sagittal", "coronal", "axial")
+# Between these echo times, in milliseconds, an image is neither T1- nor T2-weighted for sure.
+SHORT_ECHO_MS, LONG_ECHO_MS = 40, 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,12 +78,14 @@ class Series(Source):
     Attributes:
         label: the series number, with a letter if several share it. Users name a series by this.
         slices: in order along their normal.
+        description: as the scanner has it, so it may name the patient. Show only the ``summary``.
         lost_files: how many of its files lack a place in space, as damaged ones do.
     """
 
     path: Path = field(repr=False)
     label: str
     slices: Sequence[Slice] = field(repr=False, compare=False)
+    description: str = field(repr=False)
     lost_files: int = 0
 
     def __str__(self) -> str:
@@ -107,15 +112,15 @@ class Series(Source):
         return list(dict.fromkeys(each.file for each in self.slices))
 
     @property
-    def description(self) -> str:
-        """As the scanner has it. Show only the ``summary``."""
-        return self.first.text("SeriesDescription") or self.first.text("ProtocolName")
+    def patient_name(self) -> str:
+        return " ".join(re.findall(r"\w+", self.first.text("PatientName").casefold()))
 
     @property
     def patient(self) -> tuple[str, ...]:
-        return tuple(
-            self.first.text(key).strip("^ ").casefold() for key in ("PatientID", "PatientName", "PatientBirthDate")
-        )
+        """Names are misspelt and changed, so the name counts only where the ID may be a placeholder, like ANON or 0."""
+        identifier = self.first.text("PatientID").casefold()
+        name = "" if re.search("[1-9]", identifier) else self.patient_name
+        return identifier, name, self.first.text("PatientBirthDate")
 
     @property
     def date(self) -> str:
@@ -156,15 +161,46 @@ def sort_into_series(slices: Iterable[Slice], lost_files: Mapping[str | None, in
     """Echoes, phase images, stacks and planes that share a series are separated."""
     groups: dict[tuple, dict[tuple, Slice]] = defaultdict(dict)
     for each in slices:
-        key = (each.number("SeriesNumber"), *map(each.text, _TELL_STACKS_APART), round(each.number("EchoTime")))
+        key = (each.number("SeriesNumber"), *map(each.text, _TELL_STACKS_APART), each.plane)
         # The same image may have been exported twice.
-        groups[*key, each.plane][each.text("SOPInstanceUID"), each.frame, each.text("ImagePositionPatient")] = each
+        groups[key][each.text("SOPInstanceUID"), each.frame, each.text("ImagePositionPatient")] = each
+    stacks = [stack for key in sorted(groups) for stack in _echoes(list(groups[key].values()))]
     found = []
-    for stack in (list(groups[key].values()) for key in sorted(groups)):
-        order = np.argsort([each.numbers("ImagePositionPatient") @ stack[0].normal for each in stack])
+    for stack, description in zip(stacks, _descriptions([stack[0] for stack in stacks]), strict=True):
+        ordered = sorted(stack, key=lambda each: each.numbers("ImagePositionPatient") @ stack[0].normal)
         lost = lost_files.get(stack[0].text("SeriesInstanceUID"), 0)
-        found.append(Series(path=root, label="", slices=[stack[index] for index in order], lost_files=lost))
+        found.append(Series(path=root, label="", slices=ordered, description=description, lost_files=lost))
     return number_series(found)
+
+
+def _echoes(slices: list[Slice]) -> list[list[Slice]]:
+    """Interleaved halves of one stack may differ a little in echo time, and either half would pass for a whole."""
+    echoes: list[list[Slice]] = []
+    for each in sorted(slices, key=lambda each: each.number("EchoTime")):
+        if not echoes or each.number("EchoTime") > 1.05 * echoes[-1][0].number("EchoTime"):
+            echoes.append([])
+        echoes[-1].append(each)
+    return echoes
+
+
+def _descriptions(firsts: Sequence[Slice]) -> Iterator[str]:
+    """Of each series, by its first slice.
+
+    A text that series of short and of long echoes share describes their examination, as GE's name of a protocol does.
+    "BRAIN W/WO + DTI" must not make each of them a diffusion series.
+    """
+    keywords, bearers = ("SeriesDescription", "ProtocolName"), defaultdict(set)
+    for first, keyword in itertools.product(firsts, keywords):
+        bearers[first.text("StudyInstanceUID"), first.text(keyword)].add(first)
+
+    def is_its_own(first: Slice, text: str) -> bool:
+        sharing = bearers[first.text("StudyInstanceUID"), text]
+        short = {each.text("SeriesInstanceUID") for each in sharing if 0 < each.number("EchoTime") <= SHORT_ECHO_MS}
+        long = {each.text("SeriesInstanceUID") for each in sharing if each.number("EchoTime") >= LONG_ECHO_MS}
+        return not (short and long and short != long)
+
+    for first in firsts:
+        yield next((text for text in map(first.text, keywords) if text and is_its_own(first, text)), "")
 
 
 def number_series(found: Iterable[Series]) -> list[Series]:

@@ -3,17 +3,23 @@
 import itertools
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydicom import uid
+from pydicom import Dataset, uid
 from tqdm import tqdm
 
 from custom_nets.clinical.dicom.files import member_names, read_headers
 from custom_nets.clinical.dicom.series import Series, Slice, number_series, read_slices, sort_into_series
 from custom_nets.clinical.dicom.tags import tag_text
-from custom_nets.clinical.dicom.weighting import described_contrast, is_anatomical, names_an_agent, weighting
+from custom_nets.clinical.dicom.weighting import (
+    FEWEST_SLICES,
+    described_contrast,
+    is_anatomical,
+    names_an_agent,
+    weighting,
+)
 from custom_nets.core.errors import InputError
 from custom_nets.studies.finding.names import IMAGE_SUFFIX
 from custom_nets.studies.finding.tree import walk
@@ -21,6 +27,7 @@ from custom_nets.studies.finding.unused import ARCHIVE, OTHER_FORMAT, is_dicom
 
 # Philips files its exam cards and raw data under the same modality and series, and they hold no slice.
 _MR_IMAGES = (uid.MRImageStorage, uid.EnhancedMRImageStorage, uid.LegacyConvertedEnhancedMRImageStorage)
+_LOST_SERIES = "it holds a series whose files are damaged or lack their position; export it again, or move it away"
 
 
 @dataclass(frozen=True)
@@ -41,7 +48,7 @@ class Survey:
 
 def survey_tree(root: Path) -> Survey:
     slices: list[Slice] = []
-    lost: Counter[str | None] = Counter()
+    lost: dict[str | None, list[Path]] = defaultdict(list)
     others: dict[Path, set[tuple]] = defaultdict(set)
     unreadable: dict[Path, str] = {}
     images, archives, mixed = [], [], []
@@ -58,11 +65,12 @@ def survey_tree(root: Path) -> Survey:
                 slices += (found := list(read_slices(file, header)))
                 if not found:
                     others[file.place].add((tag_text(header, "StudyInstanceUID"), tag_text(header, "Modality")))
-                    lost[tag_text(header, "SeriesInstanceUID")] += tag_text(header, "SOPClassUID") in _MR_IMAGES
+                    if _should_have_slices(header):
+                        lost[tag_text(header, "SeriesInstanceUID")].append(file.place)
         except InputError as error:
             unreadable[path] = str(error)
     places, studies = {each.file.place for each in slices}, {each.text("StudyInstanceUID") for each in slices}
-    without_series = {
+    without_series = dict.fromkeys(_places_of_lost_series(lost, slices), _LOST_SERIES) | {
         place: _describe({kind for study, kind in files if not study or study not in studies})
         for place, files in others.items()
         if place not in places and any(not study or study not in studies for study, _ in files)
@@ -74,7 +82,23 @@ def survey_tree(root: Path) -> Survey:
     without_series |= dict.fromkeys(
         mixed, "only the DICOM files of a zip are read, and it holds image files or archives; unpack it"
     )
-    return Survey(sort_into_series(slices, lost, root), images, unreadable, without_series)
+    lost_files = {series: len(files) for series, files in lost.items()}
+    return Survey(sort_into_series(slices, lost_files, root), images, unreadable, without_series)
+
+
+def _should_have_slices(header: Dataset) -> bool:
+    """Screen shots and projections have no place in space. A header without a class is a damaged one."""
+    derived = (tag_text(header, "ImageType") or "").startswith("DERIVED")
+    kind, modality = (tag_text(header, keyword) for keyword in ("SOPClassUID", "Modality"))
+    return not derived and kind in (*_MR_IMAGES, None) and modality in ("MR", None)
+
+
+def _places_of_lost_series(lost: Mapping[str | None, list[Path]], slices: Iterable[Slice]) -> Iterator[Path]:
+    """A study would go on without such a series, as if it had never been acquired."""
+    found = {each.text("SeriesInstanceUID") for each in slices}
+    for series in lost.keys() - found:
+        # A few files that name no series may be slices of those that were found, and then show as gaps.
+        yield from (place for place, count in Counter(lost[series]).items() if series or count >= FEWEST_SLICES)
 
 
 def _describe(modalities: Iterable[str | None]) -> str:

@@ -102,7 +102,8 @@ def series_grid(series: Series) -> Grid:
         raise InputError(f"{series.name} is not one stack of slices, each at its own place; name another by --series")
     strays = np.linalg.norm(positions - positions[0] - np.arange(count)[:, None] * step, axis=1)
     if strays.max() > _POSITION_TOLERANCE * np.linalg.norm(step):
-        raise InputError(f"the slices of {series.name} are unevenly spaced, as if some were missing; export it again")
+        remedy = "export it again, or leave its sequence out by --sequences"
+        raise InputError(f"the slices of {series.name} are unevenly spaced, as if some were missing; {remedy}")
     in_plane = first.numbers("ImageOrientationPatient").reshape(2, 3) * first.numbers("PixelSpacing")[::-1, None]
     shape = (int(first.number("Columns")), int(first.number("Rows")), count)
     if not 0 < np.prod(shape) <= MAX_VOXELS:

@@ -2,14 +2,15 @@
 
 import re
 
-from custom_nets.clinical.dicom.series import Series
+from custom_nets.clinical.dicom.series import LONG_ECHO_MS, SHORT_ECHO_MS, Series
 from custom_nets.studies.finding.words import MINUS_AGENT, named_contrast, named_weighting, names_another_kind
 
-_FEWEST_SLICES = 10
+FEWEST_SLICES = 10
+_COARSE_PIXEL_MM = 1.5
 _OTHER_TYPES = {
     *("LOCALIZER", "DIFFUSION", "ADC", "TRACEW", "FA", "PERFUSION", "MOSAIC", "PROJECTION IMAGE", "MIP", "MNIP"),
     *("P", "PHASE", "PHASE MAP", "SUB", "SUBTRACTION", "SCREEN SAVE"),
-    *("T2_STAR", "FLOW_ENCODED", "TOF", "IMAGINARY"),
+    *("T2_STAR", "FLOW_ENCODED", "TOF", "IMAGINARY", "F", "FAT"),
 }
 _NO_AGENT = re.compile(r"|no|none|n|n/a|0|false|-", re.I)
 
@@ -17,20 +18,32 @@ _NO_AGENT = re.compile(r"|no|none|n|n/a|0|false|-", re.I)
 def is_anatomical(series: Series) -> bool:
     """Not a localiser, nor diffusion, perfusion, susceptibility, angiography, a subtraction or the like."""
     tags, named = series.first, named_weighting(series.description)
-    scanning = tags.text("ScanningSequence").split("\\")
-    gradient_echo = ("GR" in scanning and "SE" not in scanning) or tags.text("EchoPulseSequence") == "GRADIENT"
     return not (
-        len(series.slices) < _FEWEST_SLICES
+        len(series.slices) < FEWEST_SLICES
         or _OTHER_TYPES & _types(series)
         or names_another_kind(series.description)
         or any(each.number("DiffusionBValue") for each in series.slices)
-        or (gradient_echo and tags.number("EchoTime") > 14)
+        or (_is_gradient_echo(series) and tags.number("EchoTime") > 14)
         or tags.text("EchoPlanarPulseSequence") == "YES"
         # Some scanners call their fast spin echo EP too, but then they name it.
-        or ("EP" in scanning and not named)
+        or ("EP" in tags.text("ScanningSequence") and not named)
         # Alone, the name of this acceleration stands for its calibration scan.
         or ("asset" in series.description.lower() and not named)
     )
+
+
+def _is_gradient_echo(series: Series) -> bool:
+    scanning = series.first.text("ScanningSequence")
+    return ("GR" in scanning and "SE" not in scanning) or series.first.text("EchoPulseSequence") == "GRADIENT"
+
+
+def _is_inversion_recovery(series: Series) -> bool:
+    return "IR" in series.first.text("ScanningSequence") or series.first.text("InversionRecovery") == "YES"
+
+
+def is_coarse(series: Series) -> bool:
+    """As are 3D localisers and field maps. Without a description, their times would pass for those of T1."""
+    return bool(series.first.numbers("PixelSpacing").max() > _COARSE_PIXEL_MM)
 
 
 def is_magnitude(series: Series) -> bool:
@@ -52,16 +65,17 @@ def weighting(series: Series) -> str | None:
     named = named_weighting(series.description)
     if not echo or not repetition:
         return named
-    if echo >= 60 and repetition >= 1500:
+    if echo >= LONG_ECHO_MS and repetition >= 1500:
         if inversion:
             return "FLAIR" if inversion >= 1400 else None
         # Some scanners keep the inversion time in a private tag.
         if named == "FLAIR":
             return named
-        return None if "IR" in series.first.text("ScanningSequence") else "T2"
-    if echo <= 40:
-        # A short echo with a long repetition and no inversion shows proton density.
-        return "T1" if repetition <= 1200 or 300 <= inversion < 1400 or named == "T1" else None
+        return None if _is_inversion_recovery(series) else "T2"
+    if echo <= SHORT_ECHO_MS:
+        # A short spin echo with a long repetition and no inversion shows proton density.
+        inverted = 300 <= inversion < 1400 if inversion else _is_inversion_recovery(series) or _is_gradient_echo(series)
+        return "T1" if repetition <= 1200 or inverted or named == "T1" else None
     return named
 
 

@@ -7,22 +7,26 @@ from datetime import date
 from pathlib import Path
 
 from custom_nets.core.sequences import GAP, SPELLINGS
-from custom_nets.studies.finding.words import known_words, named_contrast, named_sequence
+from custom_nets.studies.finding.words import known_words, named_contrast, named_sequence, named_weighting
 
 LABELS = "labels"
 IMAGE_SUFFIX = re.compile(r"\.(nii(\.gz)?|mha|mhd|nrrd|nhdr)$", re.I)
 
 _ROLES = SPELLINGS | {LABELS: rf"(?:tumou?r{GAP})?(?:d?seg|segm|segmentation|labels?|truth|gt)"}
-# A role starts a word, or follows one in capitals, as in pat7T1.
-_START = rf"(?:^|(?<={GAP})|(?-i:(?<=[a-z0-9])(?=T[12]|FLAIR)))"
+# A role starts a word, or follows one in capitals, as in pat7T1. But dT1 is the difference of T1c and T1.
+_START = rf"(?:^|(?<={GAP})|(?-i:(?<=[a-z0-9])(?<!\bd)(?<!_d)(?=T[12]|FLAIR)))"
 _ROLE = re.compile(
     rf"{_START}(?:{'|'.join(f'(?P<{role}>{pattern})' for role, pattern in _ROLES.items())})(?={GAP}|$)", re.I
 )
 _ENDS_IN_ROLE = re.compile(_ROLE.pattern + "$", re.I)
 _NOT_AN_INPUT = re.compile(
-    r"mask(?!ed)|unstripped|(?<![a-z])(pred|predict[a-z]*|unc|probs?|probab[a-z]*|probseg|map|star|roi)(?![a-z])", re.I
+    r"mask(?!ed)|unstripped|subtr|(?<![a-z])(pred|predict[a-z]*|unc|probs?|probab[a-z]*|probseg|map|star|roi)(?![a-z])",
+    re.I,
 )
 _SAYS_CONTRAST = re.compile(rf"(?:^|{GAP})(?:\+c|post|postcontrast|gd|gad|contrast)(?={GAP}|$)", re.I)
+# A mere "post" in front may name a visit.
+_ENDS_IN_CONTRAST = re.compile(rf"(?:^|{GAP})(?:pre|post){GAP}?(?:contrast|gd|gado?)$", re.I)
+_GRADIENT_ECHO = re.compile(r"(?<![a-z])(gre|ffe|fl2d|hemo)(?![a-z])", re.I)
 _BIDS = re.compile(r"(sub-[a-z0-9]+(?:_ses-[a-z0-9]+)?)((?:_[a-z]+-[a-z0-9]+)*)_([a-z0-9]+)", re.I)
 _BRATS_2015 = re.compile(r"VSD\.Brain.*\.(?:MR_(\w+)|OT)\.\d+", re.I)
 
@@ -109,8 +113,14 @@ def parse_name(path: Path) -> NamedFile | None:
     role, prefix, suffix = str(match.lastgroup), name[: match.start()].strip("-_. "), name[match.end() :].strip("-_. ")
     if _NOT_AN_INPUT.search(suffix) or (role == LABELS and re.search(r"(brain|parenchyma)$", prefix, re.I)):
         return None
-    if role == "T1" and named_contrast(name[match.start() :]):
-        role, suffix = "T1c", _SAYS_CONTRAST.sub("", suffix).strip("-_. ")
+    if role == "T2" and _GRADIENT_ECHO.search(suffix):
+        return None
+    if role == "T2" and named_weighting(suffix) == "FLAIR":
+        role = "FLAIR"
+    if role == "T1":
+        prefix = _ENDS_IN_CONTRAST.sub("", whole_prefix := prefix)
+        if named_contrast(f"{whole_prefix.removeprefix(prefix)} {name[match.start() :]}"):
+            role, suffix = "T1c", _SAYS_CONTRAST.sub("", suffix).strip("-_. ")
     if suffix.lower() == "bias":
         return NamedFile(path, prefix, role, second_choice=True)
     if role == LABELS and prefix.lower().endswith("_automated_approx"):

@@ -10,10 +10,13 @@ def _words(alternatives: str) -> re.Pattern[str]:
 
 
 _OTHER_KINDS = re.compile(
-    r"locali[sz]|scout|survey|smartbrain|dwi|(?<!post.)perf|fmri|t2[ _]?(\*|star)|calib|field.?map|subtr|ciss|fiesta|"
+    r"locali[sz]|scout|survey|smartbrain|dwi|(?<!post.)perf|fmri|t2w?[ _]?(\*|star)|calib|field.?map|subtr|ciss|fiesta|"
     r"mask|cb[vf]|(?<![a-z])([de]?(diff|dti|adc|trace|bold|swan|hemo)|(?<!\d)dt1|delta)|"
     + _words("loc|cal|swi|dsc|dce|asl|pwi|mtt|ttp|(3d)?tof|mra|mrv|mip|sub|map|seg|roi|stir|dir|3.?plane?").pattern,
     re.I,
+)
+_OTHER_PARTS = re.compile(
+    r"spine|cervi[ck]|lumba|thorac|orbit|pituit|hypoph|" + _words("neck|[hbl]ws|sella|iac").pattern, re.I
 )
 # In order: a "T1 FLAIR" is T1-weighted, and a "T2 FLAIR" is FLAIR.
 _WEIGHTINGS = {
@@ -21,7 +24,8 @@ _WEIGHTINGS = {
     "FLAIR": re.compile(r"flair|da(rk)?.?fl(uid)?|" + _words("fla|flr").pattern, re.I),
     "T2": re.compile(r"t2", re.I),
 }
-_AGENT = r"(c|ce|con[a-z]*|kontr[a-z]*|gad[a-z]*|gd|km|mdc|enh[a-z]*|inj[a-z]*|iv|pdc)"
+_BRANDS = r"dotarem|clariscan|magnevist|multihance|prohance|omniscan"
+_AGENT = rf"(c|ce|con[a-z]*|kontr[a-z]*|gad[a-z]*|gd|km|mdc|enh[a-z]*|inj[a-z]*|iv|pdc|{_BRANDS})"
 _WITHOUT = (
     r"(pre|before|prior.to|no|non|not|un|w/?o(ut)?|without|sans|avant|sin|sem|senza|ohne|o(?=\.)|o(?=.km)|vor|zonder|"
     r"uten|utan|bez)"
@@ -39,14 +43,14 @@ MINUS_AGENT = re.compile(rf"(?<![^ _(])(-{_AGENT}|{_AGENT}-)(?![^ _)])", re.I)
 # A C joined by a hyphen, as in T1-C, is written for either.
 _AFTER_CONTRAST = re.compile(
     r"\+\s*(c|gd|km)|(?<![a-z])c\s*\+|post|t1w?(.?ce|c(?![a-z]))|(?<![^ _])c(?![^ _])|"
-    + _words(r"[wc]/c|\(c\)|ce|gd|gad\w*|km|mdc|[ck]ontrast\w*|enh\w*|inject\w*").pattern,
+    + _words(rf"[wc]/c|\(c\)|ce|gd|gad\w*|km|mdc|[ck]ontrast\w*|enh\w*|inject\w*|{_BRANDS}").pattern,
     re.I,
 )
 
 _SEQUENCE_WORDS = r"t[12]w?|flair|fla|flr|mprage|f?spgr|bravo"
 _FURTHER_WORDS = (
     r"ax(ial)?|tra(ns)?|sag(ittal)?|cor(onal)?|[23]d|[tf]?se|[tf]fe|gre|ir|tirm|space|cube|vibe|fs|mpr|nd|reg|dark|"
-    r"fluid|pre|post|c|ce|gd|gado?|km|mdc|contrast|native?|localizer|scout|survey|dwi|diff|adc|dti|perf|swi|tof|star"
+    r"fluid|(pre|post)(contrast)?|c|ce|gd|gado?|km|mdc|contrast|native?|localizer|scout|survey|dwi|diff|adc|dti|perf|swi|tof|star"
 )
 # Words may be joined, as in AXT1POST, but only around a sequence's name: other chains might spell a person's.
 _KNOWN = re.compile(
@@ -63,6 +67,11 @@ def known_words(text: str) -> list[re.Match[str]]:
 def names_another_kind(text: str) -> bool:
     """A localiser, diffusion, perfusion, susceptibility, angiography, a subtraction, a mask or the like."""
     return bool(_OTHER_KINDS.search(text))
+
+
+def names_another_part(text: str) -> bool:
+    """The spine, the neck, or a detail such as the orbits, and not the brain too."""
+    return bool(_OTHER_PARTS.search(text)) and not re.search(r"brain|head", text, re.I)
 
 
 def named_weighting(text: str) -> str | None:

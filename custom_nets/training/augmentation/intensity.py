@@ -68,7 +68,9 @@ class RandNoised(RandPerSequenced):
         self.least = least
 
     def change(self, volume: Tensor) -> None:
-        volume.add_(gaussian_noise(volume.shape, self.R, volume.device), alpha=self.R.uniform(self.least, self.strength))
+        volume.add_(
+            gaussian_noise(volume.shape, self.R, volume.device), alpha=self.R.uniform(self.least, self.strength)
+        )
 
 
 class RandThickSlicesd(RandPatchTransform):
