@@ -1,4 +1,4 @@
-"""How often the check for contrast agent passes real T1c images, and real T1 images that are given as T1c.
+"""How often the check for contrast agent marks real images, under their own names and under wrong ones.
 
 python -m benchmarks.contrast CASES...
 """
@@ -11,15 +11,26 @@ from custom_nets.clinical.preparation.contrast import contrast_reasons
 from custom_nets.studies import find_studies
 from custom_nets.studies.reading.scan import read_scan
 
+# From the name that an image is given to the sequence that it is.
+TRIALS = {
+    "right: T1c alone": {"T1c": "T1c"},
+    "right: T1 alone": {"T1": "T1"},
+    "right: both": {"T1": "T1", "T1c": "T1c"},
+    "wrong: T1 given as T1c": {"T1c": "T1"},
+    "wrong: T1c given as T1": {"T1": "T1c"},
+    "wrong: both, swapped": {"T1": "T1c", "T1c": "T1"},
+}
+
 
 def main(folders: list[str]) -> None:
-    passed, tried = Counter(), Counter()
+    marked, tried = Counter(), Counter()
     for scan in (read_scan(study) for folder in folders for study in find_studies(folder, "available")):
-        trials = {f"{name} alone": {"T1c": scan.images[name]} for name in ("T1c", "T1") if name in scan.images}
-        for trial, images in (trials | {"T1c beside T1": scan.images} if len(trials) == 2 else trials).items():
-            tried[trial] += 1
-            passed[trial] += not any(contrast_reasons(replace(scan, images=images)))
-    print(*(f"{trial}: {passed[trial]} of {count} pass" for trial, count in tried.items()), sep="\n")
+        for trial, names in TRIALS.items():
+            if scan.images.keys() >= set(names.values()):
+                images = {given: scan.images[real] for given, real in names.items()}
+                tried[trial] += 1
+                marked[trial] += any(contrast_reasons(replace(scan, images=images)))
+    print(*(f"{trial}: {marked[trial]} of {count} marked" for trial, count in tried.items()), sep="\n")
 
 
 if __name__ == "__main__":

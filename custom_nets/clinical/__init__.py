@@ -2,6 +2,7 @@
 
 from custom_nets.clinical.discovery import find_raw_studies
 from custom_nets.clinical.handlers import OtherGridsHandler, RawPreparedHandler, SegHandler, other_grids
+from custom_nets.clinical.preparation.pipeline import raw_preprocessing
 from custom_nets.clinical.preparation.transforms import (
     CheckCoveraged,
     ConfirmBraind,
@@ -29,4 +30,5 @@ __all__ = [
     "SegHandler",
     "find_raw_studies",
     "other_grids",
+    "raw_preprocessing",
 ]

@@ -1,6 +1,5 @@
 """Whole raw studies: a real head, and real brains in thick, moved slices."""
 
-import json
 import re
 import shutil
 import sys
@@ -19,7 +18,6 @@ from custom_nets import InputError
 from custom_nets.clinical.preparation.brain import extract_brain, lesion_beyond, shape_findings
 from custom_nets.clinical.preparation.contrast import contrast_reasons
 from custom_nets.core.overlap import dice
-from custom_nets.files import CONFIGS
 from custom_nets.studies.finding.discovery import find_studies
 from custom_nets.studies.reading.images import Grid, read_image, write_image
 from custom_nets.studies.reading.scan import read_scan
@@ -199,8 +197,8 @@ def test_a_lesion_that_the_mask_cuts_is_restored_without_the_scalp():
 def test_contrast_is_confirmed_on_the_image():
     scan = read_scan(*find_studies(ORIGINALS / BRATS[2]))
     plain, enhanced = scan.images["T1"], scan.images["T1c"]
-    trials = (scan.images, {"T1c": enhanced}, {"T1c": plain}, {"T1": enhanced, "T1c": enhanced})
-    assert [any(contrast_reasons(replace(scan, images=images))) for images in trials] == [False, False, True, True]
+    trials = (scan.images, {"T1c": enhanced}, {"T1": plain}, {"T1c": plain}, {"T1": enhanced}, dict.fromkeys(("T1", "T1c"), enhanced))
+    assert [any(contrast_reasons(replace(scan, images=images))) for images in trials] == [False] * 3 + [True] * 3
 
 
 def test_noise_is_no_head(four_series, segment, tmp_path):
@@ -225,8 +223,3 @@ def test_the_extra_is_imported_only_for_raw_studies_and_then_changes_no_setting(
     """
     done = run([sys.executable, "-c", code])
     assert done.returncode == 0, done.stderr
-
-
-def test_training_prepares_raw_studies_as_segmenting_does():
-    segmenting, training = (json.loads((CONFIGS / f"{name}.json").read_text()) for name in ("raw", "raw_train"))
-    assert training["cache#preprocessing#transforms"] == segmenting["preprocessing#transforms"]

@@ -30,12 +30,17 @@ def sparse_box(scan: Scan) -> tuple[slice, ...]:
     return tuple(slice(None, None, max(round(_SAMPLE_SPACING_MM / step), 1)) for step in scan.frame.spacing)
 
 
+def sparse_depth(scan: Scan) -> np.ndarray:
+    """For each of those voxels that is in the brain: how many millimetres it lies below the surface."""
+    box = sparse_box(scan)
+    brain, spacing = scan.brain[box], scan.frame.spacing * [axis.step for axis in box]
+    return ndimage.distance_transform_edt(np.pad(brain, 1), spacing)[1:-1, 1:-1, 1:-1][brain]
+
+
 def pair_features(scan: Scan) -> Features:
     """Percentiles of each image, its brightness by depth below the brain's surface, and how the two vary together."""
     box = sparse_box(scan)
-    brain = scan.brain[box]
-    spacing = scan.frame.spacing * [axis.step for axis in box]
-    depth = ndimage.distance_transform_edt(np.pad(brain, 1), spacing)[1:-1, 1:-1, 1:-1][brain]
+    brain, depth = scan.brain[box], sparse_depth(scan)
     rim, centre = depth <= np.quantile(depth, 0.2), depth >= np.quantile(depth, 0.7)
     values = {name: image[box][brain] for name, image in scan.images.items()}
     levels = {name: np.percentile(each, _PERCENTILES) for name, each in values.items()}
