@@ -197,7 +197,14 @@ def test_a_lesion_that_the_mask_cuts_is_restored_without_the_scalp():
 def test_contrast_is_confirmed_on_the_image():
     scan = read_scan(*find_studies(ORIGINALS / BRATS[2]))
     plain, enhanced = scan.images["T1"], scan.images["T1c"]
-    trials = (scan.images, {"T1c": enhanced}, {"T1": plain}, {"T1c": plain}, {"T1": enhanced}, dict.fromkeys(("T1", "T1c"), enhanced))
+    trials = (
+        scan.images,
+        {"T1c": enhanced},
+        {"T1": plain},
+        {"T1c": plain},
+        {"T1": enhanced},
+        dict.fromkeys(("T1", "T1c"), enhanced),
+    )
     assert [any(contrast_reasons(replace(scan, images=images))) for images in trials] == [False] * 3 + [True] * 3
 
 

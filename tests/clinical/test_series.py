@@ -21,7 +21,7 @@ from custom_nets.clinical.dicom.volumes import read_volume
 from custom_nets.studies.reading.frame import regrid, reorder
 from custom_nets.studies.reading.images import LPS_TO_RAS, Grid, read_image
 from tests.clinical.conftest import find_series
-from tests.support import run
+from tests.support import ROOT, run
 
 
 def only_volume(folder):
@@ -237,16 +237,38 @@ def test_a_malformed_name_reaches_the_seg_and_no_warning_or_log(add_series, tmp_
     assert pydicom.dcmread(tmp_path / "seg.dcm").PatientName == name
 
 
-@pytest.mark.parametrize(
-    ("syntax", "message"), [(pydicom.uid.JPEGExtended12Bit, "12-bit JPEG"), (pydicom.uid.MPEG2MPML, "stored as MPEG2")]
-)
-def test_a_compression_without_a_decoder_is_named(add_series, tmp_path, syntax, message):
-    def relabel(dataset):
-        dataset.compress(pydicom.uid.RLELossless)
+def store_as(paths, syntax, frame, **tags):
+    def change(dataset):
+        dataset.update({"PixelData": pydicom.encaps.encapsulate([frame]), **tags})
+        dataset["PixelData"].VR, dataset["PixelData"].is_undefined_length = "OB", True
         dataset.file_meta.TransferSyntaxUID = syntax
 
-    rewrite(add_series("T2")[0], relabel)
-    with pytest.raises(InputError, match=message):
+    rewrite(paths, change)
+
+
+@pytest.mark.parametrize(
+    ("syntax", "name", "signed"),
+    [
+        (pydicom.uid.HTJ2KLossless, "ramp_htj2k.j2c", False),
+        (pydicom.uid.JPEGExtended12Bit, "ramp_12_bit.jpg", False),
+        (pydicom.uid.JPEGExtended12Bit, "ramp_12_bit.jpg", True),
+    ],
+)
+def test_frames_that_other_programs_compressed(add_series, tmp_path, capfd, syntax, name, signed):
+    """A ramp of 8 by 6 pixels in steps of 80, encoded by OpenJPH and by DCMTK."""
+    paths, frame = add_series("T2")[0], (ROOT / "tests/stored/codestreams" / name).read_bytes()
+    store_as(paths, syntax, frame, PixelRepresentation=int(signed))
+    ramp = 80 * np.arange(48).reshape(6, 8)
+    np.testing.assert_allclose(only_volume(tmp_path).voxels[..., 5].T, ramp - 4096 * signed * (ramp >= 2048), atol=1)
+    assert not capfd.readouterr().err
+    store_as(paths[:1], syntax, frame[:60])
+    with pytest.raises(InputError, match="pixels of series 3 are damaged"):
+        only_volume(tmp_path)
+
+
+def test_a_compression_without_a_decoder_is_named(add_series, tmp_path):
+    store_as(add_series("T2")[0], pydicom.uid.MPEG2MPML, bytes(100))
+    with pytest.raises(InputError, match="stored as MPEG2"):
         only_volume(tmp_path)
 
 

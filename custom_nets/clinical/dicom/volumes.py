@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from nibabel.affines import from_matvec
-from pydicom import uid
-from pydicom.pixels import get_decoder
 from scipy import ndimage
 
+from custom_nets.clinical.dicom.decoding import decode_frames, is_decodable
 from custom_nets.clinical.dicom.files import DicomFile
 from custom_nets.clinical.dicom.series import Series, Slice
 from custom_nets.core.errors import InputError
@@ -113,27 +112,15 @@ def series_grid(series: Series) -> Grid:
     return Grid.from_affine(shape, affine)
 
 
-def _require_decoder(syntax: uid.UID, bits: int | None, series: Series) -> None:
-    """Only a package under the GPL decodes JPEG of 12 bits, so it is the user's to install."""
-    if syntax == uid.JPEGExtended12Bit and bits != 8 and "pylibjpeg" not in get_decoder(syntax).available_plugins:
-        remedy = "export it uncompressed, or pip install pylibjpeg-libjpeg"
-        raise InputError(f"{series.name} is compressed as 12-bit JPEG, for which no decoder is installed; {remedy}")
-    try:
-        decodable = get_decoder(syntax).is_available
-    except NotImplementedError:
-        decodable = False
-    if not decodable:
-        raise InputError(f"{series.name} is stored as {syntax.name}, which cannot be decoded; export it uncompressed")
-
-
 def _pixels(series: Series) -> np.ndarray:
-    size = (int(series.first.number("Rows")), int(series.first.number("Columns")))
-
     @functools.lru_cache(maxsize=1)
     def frames(file: DicomFile) -> np.ndarray:
         dataset = file.dataset()
-        _require_decoder(dataset.file_meta.TransferSyntaxUID, dataset.get("BitsStored"), series)
-        return dataset.pixel_array.reshape(int(dataset.get("NumberOfFrames") or 1), *size)
+        if not is_decodable(syntax := dataset.file_meta.TransferSyntaxUID):
+            raise InputError(
+                f"{series.name} is stored as {syntax.name}, which cannot be decoded; export it uncompressed"
+            )
+        return decode_frames(dataset)
 
     def rescaled(each: Slice) -> np.ndarray:
         stored = frames(each.file)[each.frame].astype(np.float32)
