@@ -2,7 +2,8 @@
 
 python -m benchmarks.brain_extraction CASES [--robex FOLDER]    FOLDER holds runROBEX.sh, to compare with
 
-The cases must be in RAS. Their own slices are kept, so thick ones stay thick.
+The cases must be in RAS. Their own slices are kept, so thick ones stay thick. Each tumour is tried again
+with its outermost 14% cut from the mask, as much as deepbet has cut in real heads.
 """
 
 import argparse
@@ -14,6 +15,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
 
 from benchmarks.heads import HEAD, HEAD_BRAIN, padded_study, with_skull
 from custom_nets.clinical.preparation.brain import extract_brain, lesion_beyond
@@ -38,6 +40,18 @@ def heads(cases: str) -> Iterator[tuple[str, list[np.ndarray], np.ndarray, np.nd
         yield study.case, list(with_skull(images, brain).values()), brain, labels > 0
 
 
+def restoration(found: np.ndarray, images: list[np.ndarray], brain: np.ndarray, tumour: np.ndarray) -> str:
+    added = np.any([lesion_beyond(found, image) for image in images], axis=0)
+    kept = f"tumour kept {found[tumour].mean():.1%}, once restored {(found | added)[tumour].mean():.1%}"
+    return f"{kept}; {added.sum() / 1000:.1f} mL added, {(added & ~brain).sum() / 1000:.1f} mL of it not brain"
+
+
+def outermost(tumour: np.ndarray, brain: np.ndarray) -> np.ndarray | None:
+    """``None`` for a tumour that lies too deep to be cut."""
+    depth = ndimage.distance_transform_edt(brain)
+    return tumour & (depth <= cut_mm) if (cut_mm := np.quantile(depth[tumour], 0.14)) <= 10 else None
+
+
 def main(cases: str, robex_folder: Path | None) -> None:
     tools: dict[str, Callable] = {"deepbet": extract_brain} | (
         {"ROBEX": partial(robex, robex_folder)} if robex_folder else {}
@@ -47,9 +61,9 @@ def main(cases: str, robex_folder: Path | None) -> None:
             started, found = time.perf_counter(), extract(images[0])
             line = f"{name}, {tool}: Dice {dice(found, brain):.3f}, {time.perf_counter() - started:.0f} s"
             if tumour is not None:
-                added = np.any([lesion_beyond(found, image) for image in images], axis=0)
-                line += f"; tumour kept {found[tumour].mean():.1%}, once restored {(found | added)[tumour].mean():.1%}"
-                line += f"; {added.sum() / 1000:.1f} mL added, {(added & ~brain).sum() / 1000:.1f} mL of it not brain"
+                line += f"; {restoration(found, images, brain, tumour)}"
+                if (cut := outermost(tumour, brain)) is not None:
+                    line += f"\n  after a cut: {restoration(found & ~cut, images, brain, tumour)}"
             print(line, flush=True)
 
 

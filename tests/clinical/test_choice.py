@@ -400,3 +400,8 @@ def test_series_of_one_id_and_day_but_two_names_are_marked(add_series, tmp_path)
     add_series("T1c")
     add_series("FLAIR", PatientName="Other^Person")
     assert "different people" in find_raw_studies(tmp_path, "available")[0].review_reasons[0]
+
+
+def test_a_summary_keeps_a_denial_whose_word_it_leaves_out(add_series, tmp_path):
+    add_series("T1", SeriesDescription="T1 sans gado")
+    assert find_series(tmp_path)[0].summary == '2 "T1 gado" (12 axial slices, without contrast)'

@@ -1,6 +1,6 @@
 """A tree of 20 synthetic examinations, from the download to fine-tuned weights.
 
-The heads are shrunk to save time. So the size checks are overruled, and a threshold stands in for brain extraction.
+The heads are shrunk to save time. So a threshold stands in for brain extraction, and a brain may be that small.
 """
 
 import re
@@ -10,6 +10,7 @@ from datetime import date, timedelta
 import numpy as np
 import pydicom
 import pytest
+from scipy import ndimage
 
 import custom_nets
 from benchmarks.dicom_studies import PROTOCOL, merge_as_enhanced, slab, sliced, write_series
@@ -59,6 +60,7 @@ def write_examination(tree, number):
 @pytest.fixture(autouse=True)
 def threshold_for_brain(monkeypatch):
     monkeypatch.setattr("custom_nets.clinical.preparation.transforms.extract_brain", lambda head: head > 0)
+    monkeypatch.setattr("custom_nets.clinical.preparation.brain.PLAUSIBLE_ML", (50, 200))
 
 
 def test_from_a_tree_to_a_correction_to_fine_tuned_weights(tiny_run, tmp_path, capsys, caplog):
@@ -67,7 +69,7 @@ def test_from_a_tree_to_a_correction_to_fine_tuned_weights(tiny_run, tmp_path, c
         write_examination(tree, number)
     caplog.set_level("INFO", "custom_nets")
     source = [str(tree), "--raw", "--sequences", "available"]
-    command = ["segment", *source, "-o", str(out), "--prepared", "--skip_checks", "--weights", str(tiny_run)]
+    command = ["segment", *source, "-o", str(out), "--prepared", "--weights", str(tiny_run)]
 
     assert main(["check", *source]) == 1
     assert re.findall(r": (found|refused)\n", capsys.readouterr().out).count("found") == 18
@@ -101,7 +103,7 @@ def test_from_a_tree_to_a_correction_to_fine_tuned_weights(tiny_run, tmp_path, c
         dice(load(out / case / f"{case}_flair.nii.gz") > 0, load(out / case / f"{case}_brain_mask.nii.gz") > 0) > 0.98
     )
 
-    options = {"weights": tiny_run, "sequences": "available", "skip_checks": True, "overlays": [TINY]}
+    options = {"weights": tiny_run, "sequences": "available", "overlays": [TINY]}
     tuned = load_ensemble(custom_nets.train(out, tmp_path / "run", **options))
     assert len(tuned.training_record["patients"]) == len(load_ensemble(tiny_run).training_record["patients"]) + 1
 
@@ -111,16 +113,46 @@ def test_training_and_calibrating_on_a_list_of_raw_studies(tiny_run, tmp_path):
     truth = np.where(sliced(small_head(0)["seg"] > 0, AFFINE, SLICES, SHAPE) >= 0.5, 1, 0).astype(np.uint8)
     write_image(tmp_path / "drawn.nii.gz", truth, Grid.from_affine(SHAPE, SLICES))
     (tmp_path / "list.csv").write_text("case,dicom,labels,label_scheme\na,tree,drawn.nii.gz,whole_tumour\n")
-    custom_nets.train(tmp_path / "list.csv", tmp_path / "run", raw=True, overlays=[TINY], skip_checks=True)
+    custom_nets.train(tmp_path / "list.csv", tmp_path / "run", raw=True, overlays=[TINY])
     (cached,) = tmp_path.glob("run/cache/*.npy")
     assert np.count_nonzero(np.load(cached)[-1]) == pytest.approx(truth.sum() * 1.5 * 1.5 * 3, rel=0.1)
 
     write_image(tmp_path / "drawn.nii.gz", truth * 3, Grid.from_affine(SHAPE, SLICES))
-    rows = "".join(f"c{number},tree,drawn.nii.gz,p{number}\n" for number in range(FEWEST_CASES))
+    rows = "".join(f"c{number},tree,drawn.nii.gz,p{number}\n" for number in range(FEWEST_CASES + 1))
     (tmp_path / "list.csv").write_text(f"case,dicom,labels,patient\n{rows}")
-    options = {"sequences": "T1c", "label_scheme": "brats2023", "skip_checks": True, "degraded_copies": 1}
-    custom_nets.calibrate(tmp_path / "list.csv", tmp_path / "new.pt", raw=True, weights=tiny_run, **options)
-    assert load_ensemble(tmp_path / "new.pt").fitted != load_ensemble(tiny_run).fitted
+    options = {"sequences": "T1c", "label_scheme": "brats2023", "degraded_copies": 1, "calibration_share": 0.9}
+    tuned = custom_nets.train(
+        tmp_path / "list.csv", tmp_path / "tuned", weights=tiny_run, overlays=["raw_train", TINY], **options
+    )
+    assert [each["cases"] for each in load_ensemble(tuned).fitted["calibrations"]] == [FEWEST_CASES]
+
+
+@pytest.mark.parametrize(
+    ("shown", "described", "doubt"),
+    [("T1c", "T1 +C", None), ("T1", "T1 +C", "does not confirm that T1c"), ("T1c", "T1", "T1 seems to have contrast")],
+)
+def test_a_description_that_the_image_belies_marks_the_study(segment, tmp_path, shown, described, doubt):
+    write_series(tmp_path / "tree", scanned(shown, 0), SLICES, PROTOCOL["T1"] | {"SeriesDescription": described})
+    (result,) = segment(tmp_path / "tree", raw=True, sequences="available", report=False)
+    doubts = [reason for reason in result["review_reasons"] if "contrast agent" in reason]
+    assert [doubt in reason for reason in doubts] == [True] * bool(doubt)
+
+
+def test_a_tumour_that_the_extraction_cuts_is_segmented_whole(segment, tmp_path, monkeypatch):
+    head, tumour = small_head(0), small_head(0)["seg"] > 0
+    scalp = ~ndimage.binary_dilation(head["T1c"] > 0, iterations=3)
+    fat = np.random.default_rng(0).integers(600, 800, scalp.shape, np.int16)
+    for name in ("T1c", "FLAIR"):
+        save(tmp_path / f"cases/a_{name}.nii.gz", head[name] + scalp * fat)
+    outer = tumour & (np.arange(len(tumour)) > np.quantile(np.nonzero(tumour)[0], 0.7))[:, None, None]
+    # The cut reaches the surface, so it is no hole to be filled. The image that is searched has a margin of 8 voxels.
+    cut = np.pad((head["T1c"] > 0) & ~np.logical_or.accumulate(outer), 8)
+    monkeypatch.setattr("custom_nets.clinical.preparation.transforms.extract_brain", lambda _: cut)
+    (result,) = segment(tmp_path / "cases", raw=True, sequences="available", prepared=True, report=False)
+    brain, labels = (load(tmp_path / f"out/a/a{end}.nii.gz") > 0 for end in ("_brain_mask", ""))
+    assert outer[tumour].mean() > 0.2 and brain[tumour].mean() > 0.97 and not brain[scalp].any()
+    assert labels[outer].mean() > 0.8
+    assert result["raw"]["brain"]["restored_ml"] == pytest.approx(outer.sum() / 1000, rel=0.3)
 
 
 def test_of_two_t1_series_that_both_show_contrast_one_is_used_and_the_study_marked(segment, tmp_path):
@@ -135,6 +167,6 @@ def test_a_seg_that_fails_costs_no_other_file(segment, tmp_path, monkeypatch):
     write_examination(tmp_path / "tree", 1)
     monkeypatch.setattr("highdicom.seg.Segmentation", None)
     with pytest.raises(InputError, match="allow no DICOM SEG"):
-        segment(tmp_path / "tree", raw=True, sequences="T1c", case="a", skip_checks=True)
+        segment(tmp_path / "tree", raw=True, sequences="T1c", case="a")
     assert {"a.nii.gz", "a.html"} <= summary_of(tmp_path / "out", "a")["outputs"].keys()
     assert "no DICOM SEG" in read_csv(tmp_path / "out/cohort.csv")[0]["reasons"]

@@ -15,7 +15,7 @@ from pydicom.tag import Tag
 
 from custom_nets.clinical.dicom.files import DicomFile
 from custom_nets.clinical.dicom.tags import tag_text, tag_texts
-from custom_nets.studies.finding.words import known_words
+from custom_nets.studies.finding.words import known_words, named_contrast
 from custom_nets.studies.study import Source
 
 # What an enhanced (multi-frame) image calls some tags, and their classic names.
@@ -135,7 +135,9 @@ class Series(Source):
     def summary(self) -> str:
         """Enough to tell it from others. Of its description only known words are shown, so no name can be."""
         words = " ".join(word[0] for word in known_words(self.description))
-        return f'{self.label} "{words}" ({len(self.slices)} {self.first.plane} slices)'
+        # What is left of "sans gado" would say the opposite.
+        denial = ", without contrast" if named_contrast(self.description) is False else ""
+        return f'{self.label} "{words}" ({len(self.slices)} {self.first.plane} slices{denial})'
 
     def digest(self) -> str:
         """Of the files' contents, whatever their names."""
