@@ -17,7 +17,7 @@ POOR_AGREEMENT, WRONG_AGREEMENT = 0.93, 0.85
 LARGEST_CUT_CM2 = 30
 # A lesion, and its edge, are this many deviations brighter than the brain. Set on the low-grade training split.
 _LESION_DEVIATIONS, _EDGE_DEVIATIONS = 1.5, 0.5
-_LESION_REACH_MM, _LEAST_LESION_MM3 = 12, 1000
+LESION_REACH_MM, _LEAST_LESION_MM3 = 12, 1000
 _REMEDY = "give your own by --brain_mask"
 
 
@@ -42,13 +42,13 @@ def lesion_beyond(brain: np.ndarray, image: np.ndarray) -> np.ndarray:
     low, usual, high = np.percentile(image[brain][::8], (25, 50, 75))
     # A large lesion stretches the upper quartile, and large ventricles the lower one.
     deviation, beyond = min(usual - low, high - usual) / 0.675, np.zeros_like(brain)
-    box = bounding_box(brain, _LESION_REACH_MM)
+    box = bounding_box(brain, LESION_REACH_MM)
     brain, image = brain[box], image[box]
     darkest_nearby = ndimage.minimum_filter(image, 5)
     parts, sizes = sized_components((darkest_nearby > usual + _LESION_DEVIATIONS * deviation) & brain)
     lesion, edge = (sizes >= _LEAST_LESION_MM3)[parts], usual + _EDGE_DEVIATIONS * deviation
     if lesion.any():
-        lesion = ndimage.binary_dilation(lesion, iterations=_LESION_REACH_MM, mask=darkest_nearby > edge)
+        lesion = ndimage.binary_dilation(lesion, iterations=LESION_REACH_MM, mask=darkest_nearby > edge)
         beyond[box] = dilate(lesion, 3) & (image > edge) & ~brain
     return beyond
 
