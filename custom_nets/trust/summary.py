@@ -23,7 +23,7 @@ class AssessStudyd(Transform):
     """Makes ``result``. Its ``status`` is ``ok``, ``review``, or ``unassessed`` where no calibration holds.
 
     Args:
-        review_below: the estimated Dice under which a region is to be reviewed.
+        review_below: the estimated Dice under which a region is to be reviewed. The whole tumour is held to more.
     """
 
     def __init__(self, review_below: float) -> None:

@@ -12,6 +12,9 @@ from custom_nets.trust.signs import ERROR_FLOOR, Signs
 
 # A region marks its study only if so much could be wrong.
 AT_STAKE_ML = 1.0
+# Of the error that ``review_below`` allows. The whole tumour has failed at a Dice of 0.75, and the others only at 0.5,
+# so its estimate needs a margin.
+_ALLOWED_ERROR_SHARES = (0.7, 1, 1)
 _LOWEST_SAMPLE_DICE = 0.5
 _WIDEST_INTERVAL_RATIO = 4.0
 _MOST_PROBABLE_OUTSIDE = 0.25
@@ -62,7 +65,7 @@ def _reasons(
         yield f"the {name} fills {volume / sign['brain_ml']:.0%} of the brain, which is not plausible"
     elif region == TC and lacks_core(signs):
         yield f"the {name} may be missed, because the tumour does not enhance"
-    elif estimate < review_below:
+    elif 1 - estimate > _ALLOWED_ERROR_SHARES[region] * (1 - review_below):
         yield f"the {name} is unreliable (estimated Dice {estimate:.2f})"
     elif volume and lowest_sample_dice < _LOWEST_SAMPLE_DICE:
         yield f"the members disagree on the {name} (lowest Dice {lowest_sample_dice:.2f})"

@@ -15,7 +15,8 @@ from tests.support import AFFINE, TINY, load, read_csv, small_head, write_cohort
 
 
 def signs_of(**given):
-    plain = dict.fromkeys(("expected_error", "sample_error", "worst_sample_error"), -3) | {"brain_ml": 1400}
+    plain = dict.fromkeys(("expected_error", "sample_error", "worst_sample_error", "low_confidence"), -3)
+    plain["brain_ml"] = 1400
     plain |= dict.fromkeys(("thick_slices", "probable_outside_ml", "no_T1", "no_T1c", "no_T2", "no_FLAIR"), 0)
     return {name: np.ones(3) * value for name, value in (plain | {"found_ml": [90, 30, 5]} | given).items()}
 
@@ -59,6 +60,7 @@ def test_a_harsher_rule_must_earn_its_place(gain, chosen):
         ([90, 30, 5], {}, "", False),
         ([90, 30, 0], {}, "", False),
         ([90, 30, 5], {"expected_error": [-3, -0.8, -3]}, "TC unreliable", True),
+        ([90, 30, 5], {"expected_error": [-1.5, -1.5, -1.5]}, "WT unreliable", True),
         ([90, 30, 0.1], {"expected_error": [-3, -3, -0.8]}, "ET unreliable", False),
         ([90, 30, 5], {"worst_sample_error": [-0.3, -3, -3]}, "WT disagree", True),
         ([90, 30, 5], {"probable_outside_ml": [30, 0, 0]}, "WT outside", True),

@@ -22,7 +22,7 @@ COVERAGE = 0.9
 # A harsher rule can erase real tumour, so it must gain at least this much.
 _WORTHWHILE_GAIN = 0.002
 # A few patients could not support three slopes for each of these; what a sequence's absence costs differs by region.
-_SHARED_SIGNS = ("expected_error", "sample_error", "worst_sample_error", "thick_slices")
+_SHARED_SIGNS = ("expected_error", "sample_error", "worst_sample_error", "low_confidence", "thick_slices")
 _REGIONAL_SIGNS = tuple(f"no_{name}" for name in SEQUENCES)
 # A sequence's absence, a slice thickness or a region is calibrated only if so many observations show it.
 _FEWEST_EXAMPLES = 3
