@@ -9,6 +9,7 @@ from pathlib import Path
 from custom_nets.clinical.dicom.choice import choose, parse_series_option
 from custom_nets.clinical.dicom.series import Series
 from custom_nets.clinical.dicom.survey import Survey, common_place, position, sort_into_examinations, survey_tree
+from custom_nets.clinical.file_choice import with_best_files
 from custom_nets.clinical.study import RawStudy, identify
 from custom_nets.core.errors import InputError
 from custom_nets.core.options import PathLike, user_path
@@ -129,8 +130,9 @@ def _all_studies(
             problem = str(error) + where * (len(examinations) > 1)
             studies.append(replace(identify(examination[0]), case=case, problem=problem))
     beside = [(place, Study(case)) for case, place in places.items()]
-    plain, unused = studies_among(survey.images, root, parse_channel_order(channel_order), other_studies=beside)
-    plain = [restrict_sequences(study, wanted, takes_available(sequences)) for study in plain]
+    order = parse_channel_order(channel_order)
+    found, unused = studies_among(survey.images, root, order, other_studies=beside, raw=True)
+    plain = [restrict_sequences(with_best_files(study, wanted), wanted, takes_available(sequences)) for study in found]
     # A top folder with DICOM in it may bear the patient's name, so nothing in it is reported by its path.
     private = {place.relative_to(root).parts[:1] for place in places.values()} - {()}
     strays = {path: _STRAY_IMAGES for path in unused if path.relative_to(root).parts[:1] in private}

@@ -23,7 +23,7 @@ class RawStudy(Study):
         contrast_unknown: the tags do not tell whether T1 and T1c are the right way round.
         t1_optional: if the images do not tell either, the study may go without T1.
         review_reasons: about the choice of series.
-        alternatives: for each sequence, the series that were not chosen, and why if they fit.
+        alternatives: for each sequence, the series or files that were not chosen, and why if they fit.
     """
 
     brain_mask: Path | None = None
@@ -34,10 +34,10 @@ class RawStudy(Study):
 
     def describe_choice(self) -> Iterator[str]:
         for name, source in self.images.items():
-            if isinstance(source, Series):
+            if isinstance(source, Series) or name in self.alternatives:
                 pending = ", if the images agree" if self.contrast_unknown and name.startswith("T1") else ""
                 others = "".join(f"; not {other}" for other in self.alternatives.get(name, ()))
-                yield f"{name} is series {source.summary}{pending}{others}"
+                yield f"{name} is {summary_of(source)}{pending}{others}"
         if absent := [name for name in self.alternatives if name not in self.images]:
             unused = ", ".join(self.alternatives[absent[0]])
             yield f"no series looks like {' or '.join(absent)}" + f"; unused are {unused}" * bool(unused)
@@ -82,6 +82,10 @@ class RawStudy(Study):
             raise InputError(
                 str(error).replace(str(path), "the brain mask").replace(path.name, "the brain mask")
             ) from None
+
+
+def summary_of(source: Source) -> str:
+    return f"series {source.summary}" if isinstance(source, Series) else source.name
 
 
 def identify(series: Series, shared_uid: bool = False) -> RawStudy:

@@ -1,10 +1,10 @@
 """A study: the files of one examination, before any is read."""
 
 import hashlib
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -50,6 +50,7 @@ class Study:
         day: of the examination, counted from an origin that is the same for one patient's studies.
         columns: the cells of a list's further columns, which the cohort's table repeats.
         problem: why the files do not make a study. Reading raises it, so that other studies can go on.
+        candidates: if the problem is that several files fit a sequence, those of every sequence.
     """
 
     case: str
@@ -62,6 +63,17 @@ class Study:
     day: int | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
     problem: str | None = None
+    candidates: Mapping[str, Sequence[Path]] = field(default_factory=dict)
+
+    def with_files(self, fitting: Mapping[str, Sequence[Path]]) -> Self:
+        """With the only file that fits each sequence, or else with a problem."""
+        for name, (first, *others) in fitting.items():
+            if others:
+                remedy = "move one away, or name the files with --t1, --t1c, --t2 and --flair"
+                problem = f"{first} and {others[0].name} both look like {name}; {remedy}"
+                return replace(self, problem=problem, candidates=fitting)
+        images = {name: Source(path) for name, (path,) in fitting.items()}
+        return replace(self, images=images, problem=None, candidates={})
 
     def error(self, reason: object) -> InputError:
         """An error that names the case, once."""

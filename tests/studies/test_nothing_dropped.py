@@ -59,6 +59,9 @@ def test_a_studys_other_images_are_no_error(tmp_path):
         ("p_t1_se_2", "p_t1_mprage_KM_9", "p_t2_tse_tra_3", "p_t2_tirm_tra_dark-fluid_4"),
         ("p_precontrast_T1", "p_post_contrast_T1", "p_T2", "p_FLAIR"),
         ("p_T1_sans_dotarem", "p_T1_dotarem", "p_T2", "p_FLAIR"),
+        ("p_AXT1PRE", "p_AXT1POSTCON", "p_AXT2FRFSE", "p_AXT2FLAIR"),
+        ("p_Ax_T1_FLAIR", "p_3D_T1_POST", "p_Ax_T2", "p_Ax_T2_FLAIR"),
+        ("AXT1_Ludwig", "AXT1POST_Ludwig", "AXT2_Ludwig", "AXFLAIR_Ludwig"),
         ("T1prereg", "T1post", "T2reg", "FLAIRreg"),
         ("pat1_Ax_T1_FLAIR", "pat1_post_cor_T1", "pat1_Ax_T2", "pat1_Sag_T2_FLAIR"),
     ],
@@ -69,8 +72,16 @@ def test_files_are_recognised_by_the_words_of_series_descriptions(tmp_path, name
     assert (study.problem, [study.images[name].path for name in SEQUENCES]) == (None, files)
 
 
-@pytest.mark.parametrize("names", [("p1_t2", "p2_flair"), ("ann_t1", "ann_t2", "bob_t1c", "bob_flair")])
-def test_two_peoples_files_are_not_joined(tmp_path, names):
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("p1_t2", "p2_flair"),
+        ("ann_t1", "ann_t2", "bob_t1c", "bob_flair"),
+        ("p_pre_t1", "p_pre_t2", "p_post_flair"),
+        ("p_ax_t1", "p_ax_t2", "p_sag_t1"),
+    ],
+)
+def test_two_studies_files_are_not_joined(tmp_path, names):
     touch(tmp_path, *(f"{name}.nii" for name in names))
     assert len(find_studies(tmp_path, "available")) == 2
 

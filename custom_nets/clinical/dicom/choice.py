@@ -22,11 +22,17 @@ from custom_nets.clinical.dicom.weighting import (
     names_an_agent,
     weighting,
 )
+from custom_nets.clinical.ranking import (
+    MAY_HAVE_CONTRAST,
+    NOT_AXIAL,
+    PARTIAL,
+    THICKER,
+    WHOLE_BRAIN_MM,
+    deciding_drawback,
+)
 from custom_nets.core.errors import InputError
 from custom_nets.core.sequences import SEQUENCES, sequence_named
 from custom_nets.studies.finding.words import named_weighting, names_another_part
-
-_WHOLE_BRAIN_MM = 110
 
 
 @dataclass(frozen=True)
@@ -91,18 +97,17 @@ def choose(found: Sequence[Series], wanted: Sequence[str], labels: Mapping[str, 
 
 
 def _drawbacks(series: Series, sequence: str, enhanced: Iterable[Series]) -> dict[str, float]:
-    """The rule: the first of these in which two series differ decides, and less is better."""
     step = _slice_step(series)
     after_contrast = any(series.number > each.number for each in enhanced) and described_contrast(series) is None
     return {
-        "it may have contrast": sequence == "T1" and after_contrast,
+        MAY_HAVE_CONTRAST: sequence == "T1" and after_contrast,
         "its slices are incomplete": step == math.inf or series.lost_files > 0,
-        "it covers less of the brain": not _covers_brain(series),
+        PARTIAL: not _covers_brain(series),
         "it is derived": is_derived(series),
         "it is no magnitude image": not is_magnitude(series),
-        "its slices are thicker": np.rint(step),
+        THICKER: np.rint(step),
         "it has no distortion correction": is_uncorrected(series),
-        "it is not axial": series.first.plane != "axial",
+        NOT_AXIAL: series.first.plane != "axial",
         # A series is usually repeated because the patient moved.
         "it is the earlier one": -series.number,
         "its echo is shorter": -series.first.number("EchoTime") * (sequence == "T2"),
@@ -118,7 +123,7 @@ def _slice_step(series: Series) -> float:
 
 
 def _covers_brain(series: Series) -> bool:
-    return _WHOLE_BRAIN_MM <= _slice_step(series) * len(series.slices) < math.inf
+    return WHOLE_BRAIN_MM <= _slice_step(series) * len(series.slices) < math.inf
 
 
 def _rank(fitting: Iterable[Series], sequence: str, enhanced: Iterable[Series] = ()) -> list[Series]:
@@ -128,7 +133,7 @@ def _rank(fitting: Iterable[Series], sequence: str, enhanced: Iterable[Series] =
 def _why_not(other: Series, best: Series, sequence: str, enhanced: Iterable[Series]) -> str:
     """Raises if the rule cannot tell them apart, as when two people's exports have been given the same tags."""
     ours, theirs = (_drawbacks(series, sequence, enhanced) for series in (best, other))
-    if reason := next((reason for reason in ours if ours[reason] != theirs[reason]), None):
+    if reason := deciding_drawback(ours, theirs):
         return f"{other.summary}: {reason}"
     example = f"--series {sequence}={best.label}"
     raise InputError(f"{sequence} could be {listed([best, other], ' or ')}; choose, as in {example}")

@@ -15,7 +15,6 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from custom_nets.clinical.dicom.choice import contrast_error
-from custom_nets.clinical.dicom.series import Series
 from custom_nets.clinical.dicom.volumes import Volume, mask_on, rescaled_grid
 from custom_nets.clinical.preparation.brain import (
     LESION_REACH_MM,
@@ -31,7 +30,7 @@ from custom_nets.clinical.preparation.contrast import LEAST_BRIGHT_TAIL, bright_
 from custom_nets.clinical.preparation.edge_match import edge_matches
 from custom_nets.clinical.preparation.raw_scan import RawScan
 from custom_nets.clinical.preparation.registration import Target
-from custom_nets.clinical.study import RawStudy
+from custom_nets.clinical.study import RawStudy, summary_of
 from custom_nets.core.errors import InputError
 from custom_nets.core.morphology import bounding_box
 from custom_nets.core.options import switch
@@ -253,7 +252,7 @@ def _record(raw: RawScan, scan: Scan) -> dict[str, Any]:
     centre = apply_affine(scan.frame.affine, np.array(scan.brain.shape) / 2)
     sequences = {
         name: {
-            "source": f"series {source.summary}" if isinstance(source, Series) else source.name,
+            "source": summary_of(source),
             "not_chosen": raw.study.alternatives.get(name, []),
             "slice_mm": round(float(raw.volumes[name].grid.spacing.max()), 2),
             "shift_mm": round(float(np.linalg.norm(apply_affine(raw.motions[name], centre) - centre)), 2),

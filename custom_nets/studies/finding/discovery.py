@@ -102,9 +102,10 @@ def studies_among(
     order: tuple[str, ...] | None,
     other_files: Iterable[Path] = (),
     other_studies: Iterable[tuple[Path, Study]] = (),
+    raw: bool = False,
 ) -> tuple[list[Study], dict[Path, str]]:
     """The studies that ``images`` make, and the problem of each folder whose files belong to no study at all."""
-    found, used = group_files((path for path in images if IMAGE_SUFFIX.search(path.name)), order)
+    found, used = group_files((path for path in images if IMAGE_SUFFIX.search(path.name)), order, raw)
     unused = [path for path in (*images, *other_files) if path not in used]
     return with_unique_names(found), unused_folders(unused, [*found, *other_studies], root)
 

@@ -24,7 +24,7 @@ from custom_nets.studies.finding.names import (
     study_folder,
 )
 from custom_nets.studies.finding.tree import walk
-from custom_nets.studies.finding.words import named_sequence
+from custom_nets.studies.finding.words import named_sequence, without_layout
 from custom_nets.studies.reading.images import count_volumes
 from custom_nets.studies.study import Source, Study
 
@@ -40,9 +40,12 @@ def image_files(root: Path, skip_our_output: bool = True) -> Iterator[Path]:
 
 
 def group_files(
-    paths: Iterable[Path], channel_order: tuple[str, ...] | None
+    paths: Iterable[Path], channel_order: tuple[str, ...] | None, raw: bool
 ) -> tuple[list[tuple[Path, Study]], set[Path]]:
-    """Each study with its folder, and the files that these account for. Names may collide, and sequences be missing."""
+    """Each study with its folder, and the files that these account for. Names may collide, and sequences be missing.
+
+    A ``raw`` study may have one sequence in several planes.
+    """
     groups: dict[tuple[Path, str], list[NamedFile]] = defaultdict(list)
     unnamed, labels = [], []
     for path in paths:
@@ -73,7 +76,10 @@ def group_files(
         named = any(isinstance(file.role, str) for files in prefixed for file in files)
         kept = [files for files in prefixed if not named or len(files) > 1 or isinstance(files[0].role, str)]
         used |= {file.path for files in kept for file in files}
-        parts = [("", one)] if (one := _as_one_study(kept)) else [part for g in kept for part in _split_by_suffix(g)]
+        if one := _as_one_study(kept):
+            parts = [("", one)]
+        else:
+            parts = [part for group in _join_layouts(kept, raw) for part in _split_by_suffix(group, raw)]
         found += [(folder, _from_files(folder, name, files, channel_order)) for name, files in parts]
     taken = {folder for folder, study in found if len(study.images) > 1}
     stacks = {p: s for p in unnamed if (s := _from_stack(p, channel_order, bool(taken & {p.parent, p.parent.parent})))}
@@ -95,13 +101,41 @@ def _as_one_study(groups: list[list[NamedFile]]) -> list[NamedFile]:
     return described if len({file.role for file in described}) >= 2 + numbered else []
 
 
-def _split_by_suffix(files: list[NamedFile]) -> list[tuple[str, list[NamedFile]]]:
+def _join_layouts(groups: list[list[NamedFile]], raw: bool) -> Iterator[list[NamedFile]]:
+    """``p_ax_t1``, ``p_ax_t2`` and ``p_sag_flair`` are one study's, although their prefixes differ."""
+    by_owner = defaultdict(list)
+    for group in groups:
+        by_owner[without_layout(group[0].prefix).casefold()].append(group)
+    for owned in by_owner.values():
+        joined = [_described_by_layout(file) for group in owned for file in group]
+        numbered = any(isinstance(file.role, int) for group in owned for file in group)
+        yield from owned if numbered or _are_parallel(owned) or (_has_repeats(joined) and not raw) else [joined]
+
+
+def _described_by_layout(file: NamedFile) -> NamedFile:
+    """The end of its prefix belongs to its description, so ``p_ax_t1_flair`` is T1-weighted."""
+    owner = without_layout(file.prefix)
+    described = owner != file.prefix and named_sequence(stem(file.path).removeprefix(owner))
+    return replace(file, prefix=owner, role=described or file.role)
+
+
+def _are_parallel(groups: Iterable[list[NamedFile]]) -> bool:
+    """Whether each has the same sequences, as two versions of a study have."""
+    return len({frozenset(file.role for file in group) for group in groups}) == 1
+
+
+def _has_repeats(files: list[NamedFile]) -> bool:
+    return len({file.role for file in files}) < len(files)
+
+
+def _split_by_suffix(files: list[NamedFile], raw: bool) -> list[tuple[str, list[NamedFile]]]:
     """``t1_a, t2_a, t1_b, t2_b`` are two studies; ``t1, t1_repeat, t2`` is one, with two candidates for T1."""
     by_suffix = defaultdict(list)
     for file in files:
         by_suffix[file.suffix.casefold()].append(file)
-    repeats = len({file.role for file in files}) < len(files)
-    if repeats and len(by_suffix) > 1 and all(len(group) > 1 for group in by_suffix.values()):
+    just_layouts = raw and not any(map(without_layout, by_suffix)) and not _are_parallel(by_suffix.values())
+    several = len(by_suffix) > 1 and all(len(group) > 1 for group in by_suffix.values())
+    if several and _has_repeats(files) and not just_layouts:
         return [(join_name(group[0].prefix, group[0].suffix), group) for group in by_suffix.values()]
     return [(files[0].prefix, files)]
 
@@ -123,14 +157,8 @@ def _from_files(folder: Path, name: str, files: list[NamedFile], channel_order: 
             return replace(study, problem=f"{folder} has more channels than {','.join(order)}; fix --channel_order")
         files = [replace(file, role=order[file.role]) if isinstance(file.role, int) else file for file in files]
 
-    images = {}
-    for role in dict.fromkeys(file.role for file in files):
-        first, *others = first_choices(file for file in files if file.role == role)
-        if others:
-            remedy = "move one away, or name the files with --t1, --t1c, --t2 and --flair"
-            return replace(study, problem=f"{first} and {others[0].name} both look like {role}; {remedy}")
-        images[str(role)] = Source(first)
-    return replace(study, images=images)
+    roles = dict.fromkeys(file.role for file in files)
+    return study.with_files({str(role): first_choices(file for file in files if file.role == role) for role in roles})
 
 
 def stacked_study(path: Path, channel_order: tuple[str, ...] | None) -> Study:

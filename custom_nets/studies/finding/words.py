@@ -10,8 +10,8 @@ def _words(alternatives: str) -> re.Pattern[str]:
 
 
 _OTHER_KINDS = re.compile(
-    r"locali[sz]|scout|survey|smartbrain|dwi|(?<!post.)perf|fmri|t2w?[ _]?(\*|star)|calib|field.?map|subtr|ciss|fiesta|"
-    r"mask|cb[vf]|(?<![a-z])([de]?(diff|dti|adc|trace|bold|swan|hemo)|(?<!\d)dt1|delta)|"
+    r"locali[sz]|scout|survey|smartbrain|dwi(?![gn])|(?<!post.)perf|fmri|t2w?[ _]?(\*|star)|calib|field.?map|subtr|"
+    r"ciss|fiesta|mask|cb[vf]|(?<![a-z])([de]?(diff|dti|adc|trace|bold|swan|hemo)|(?<!\d)dt1|delta)|"
     + _words("loc|cal|swi|dsc|dce|asl|pwi|mtt|ttp|(3d)?tof|mra|mrv|mip|sub|map|seg|roi|stir|dir|3.?plane?").pattern,
     re.I,
 )
@@ -48,10 +48,14 @@ _AFTER_CONTRAST = re.compile(
 )
 
 _SEQUENCE_WORDS = r"t[12]w?|flair|fla|flr|mprage|f?spgr|bravo"
+_LAYOUT_WORDS = r"ax(ial)?|tra(ns)?|sag(ittal)?|cor(onal)?|[23]d"
 _FURTHER_WORDS = (
-    r"ax(ial)?|tra(ns)?|sag(ittal)?|cor(onal)?|[23]d|[tf]?se|[tf]fe|gre|ir|tirm|space|cube|vibe|fs|mpr|nd|reg|dark|"
-    r"fluid|(pre|post)(contrast)?|c|ce|gd|gado?|km|mdc|contrast|native?|localizer|scout|survey|dwi|diff|adc|dti|perf|swi|tof|star"
+    rf"{_LAYOUT_WORDS}|([tf]|frf)?se|[tf]fe|tfl|gre|ir|tirm|space|spc|cube|vibe|propeller|multivane|fs|fatsat|spa?ir|"
+    r"mpr|nd|reg|iso|dark|fluid|(pre|post)(con(trast)?)?|c|ce|gd|gad(o|olinium)?|km|mdc|contrast|native?|localizer|"
+    r"scout|survey|dwi|diff|adc|dti|perf|swi|tof|star"
 )
+_STARTS_WITH_LAYOUT = re.compile(rf"o?({_LAYOUT_WORDS})", re.I)
+_WORD = re.compile(r"\+?[^\W_]+")
 # Words may be joined, as in AXT1POST, but only around a sequence's name: other chains might spell a person's.
 _KNOWN = re.compile(
     rf"{_FURTHER_WORDS}|(o|s|e|{_FURTHER_WORDS})?({_FURTHER_WORDS})?({_SEQUENCE_WORDS}){{1,2}}({_FURTHER_WORDS}){{0,3}}",
@@ -61,7 +65,16 @@ _KNOWN = re.compile(
 
 def known_words(text: str) -> list[re.Match[str]]:
     """The words of ``text`` that are MRI vocabulary. Any other might name the patient."""
-    return [word for word in re.finditer(r"\+?[^\W_]+", text) if _KNOWN.fullmatch(word[0].lstrip("+"))]
+    return [word for word in _WORD.finditer(text) if _KNOWN.fullmatch(word[0].lstrip("+"))]
+
+
+def without_layout(text: str) -> str:
+    """Less an ending of known words that starts with a plane, 2D or 3D. Other known words may name a visit."""
+    for word in known_words(text):
+        ending = text[word.start() :]
+        if _STARTS_WITH_LAYOUT.match(ending) and len(known_words(ending)) == len(_WORD.findall(ending)):
+            return text[: word.start()].strip("-_. ")
+    return text
 
 
 def names_another_kind(text: str) -> bool:

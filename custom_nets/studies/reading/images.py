@@ -80,6 +80,16 @@ def count_volumes(path: Path) -> int | None:
         return None
 
 
+def read_grid(path: Path) -> Grid:
+    """From the file's header alone."""
+    try:
+        opened, shape = _open(path)
+        size = _checked_size(shape, path)
+        return Grid(size, opened.header) if _is_nifti(path) else _itk_grid(opened, size)
+    except _UNREADABLE as error:
+        raise InputError(_why_unreadable(path, error)) from error
+
+
 def read_image(path: Path) -> tuple[np.ndarray, Grid]:
     """A file's volumes (volume, x, y, z), scaled as its header says, and their grid."""
     try:
@@ -221,9 +231,14 @@ def _from_itk(image: Any, size: tuple[int, ...]) -> tuple[np.ndarray, Grid]:
     voxels = SimpleITK.GetArrayFromImage(image).T
     if image.GetNumberOfComponentsPerPixel() > 1:
         voxels = np.moveaxis(voxels, 0, -1)
+    return voxels, _itk_grid(image, size)
+
+
+def _itk_grid(image: Any, size: tuple[int, ...]) -> Grid:
+    """Of an image, or of a reader that has seen its header."""
     axes = np.reshape(image.GetDirection(), (image.GetDimension(), -1)) * image.GetSpacing()
     in_lps = nib.affines.from_matvec(axes[:3, :3], image.GetOrigin()[:3])
-    return voxels, Grid.from_affine(size, LPS_TO_RAS @ in_lps)
+    return Grid.from_affine(size, LPS_TO_RAS @ in_lps)
 
 
 def _why_unreadable(path: Path, error: Exception) -> str:
