@@ -103,6 +103,7 @@ def _choose(found: Sequence[Series], sequences: Names, labels: str | None) -> Ra
         images=choice.series,
         contrast_unknown=choice.contrast_unknown,
         t1_optional=takes_available(sequences),
+        t1_may_be_t1c=choice.t1_may_be_t1c,
         review_reasons=choice.review_reasons,
         alternatives=choice.alternatives,
     )

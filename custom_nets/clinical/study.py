@@ -21,7 +21,8 @@ class RawStudy(Study):
     Attributes:
         brain_mask: the user's own, in the space of T1c.
         contrast_unknown: the tags do not tell whether T1 and T1c are the right way round.
-        t1_optional: if the images do not tell either, the study may go without T1.
+        t1_optional: if the images do not tell either, the study may go with just one of them.
+        t1_may_be_t1c: there is no T1c, and no tag denies that T1 has contrast agent. Its image may make it T1c.
         review_reasons: about the choice of series.
         alternatives: for each sequence, the series or files that were not chosen, and why if they fit.
     """
@@ -29,6 +30,7 @@ class RawStudy(Study):
     brain_mask: Path | None = None
     contrast_unknown: bool = False
     t1_optional: bool = False
+    t1_may_be_t1c: bool = False
     review_reasons: tuple[str, ...] = ()
     alternatives: Mapping[str, list[str]] = field(default_factory=dict)
 
@@ -36,6 +38,7 @@ class RawStudy(Study):
         for name, source in self.images.items():
             if isinstance(source, Series) or name in self.alternatives:
                 pending = ", if the images agree" if self.contrast_unknown and name.startswith("T1") else ""
+                pending += ", or T1c if its image shows contrast" * (self.t1_may_be_t1c and name == "T1")
                 others = "".join(f"; not {other}" for other in self.alternatives.get(name, ()))
                 yield f"{name} is {summary_of(source)}{pending}{others}"
         if absent := [name for name in self.alternatives if name not in self.images]:

@@ -96,8 +96,7 @@ class OutputFolder:
             return {}
         if (scheme := stored["label_scheme"]) != scheme_named(self.settings["label_scheme"]).name:
             raise study.error(f"{labels} is a correction in the scheme {scheme}; add --label_scheme {scheme}")
-        reference_then = reference_among(stored["sequences"])
-        if _reference_digests(inputs, study.reference) != _reference_digests(stored["inputs"], reference_then):
+        if not _same_grid(inputs, study.reference, stored):
             raise study.error(f"{labels} was corrected on other images; move it away, or choose another --output_dir")
         return {"correction": Correction.read(labels)}
 
@@ -201,11 +200,21 @@ def _state(part: Any) -> Any:
 def _without_paths(provenance: Mapping[str, Any]) -> tuple:
     """Moving the inputs or the weights changes no result."""
     return (
-        {name: source["sha256"] for name, source in provenance["inputs"].items()},
+        _digests(provenance["inputs"]),
         [source["sha256"] for source in provenance["weights"]],
         provenance["settings"],
         provenance["version"],
     )
+
+
+def _digests(inputs: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
+    return {name: source["sha256"] for name, source in inputs.items()}
+
+
+def _same_grid(inputs: Mapping[str, Mapping[str, str]], reference: str, stored: Mapping[str, Any]) -> bool:
+    """The same inputs give the same grid, also if their images have renamed the reference."""
+    then = _reference_digests(stored["inputs"], reference_among(stored["sequences"]))
+    return _digests(inputs) == _digests(stored["inputs"]) or _reference_digests(inputs, reference) == then
 
 
 def _reference_digests(inputs: Mapping[str, Mapping[str, str]], reference: str) -> list[str]:

@@ -129,13 +129,29 @@ def test_training_and_calibrating_on_a_list_of_raw_studies(tiny_run, tmp_path):
 
 @pytest.mark.parametrize(
     ("shown", "described", "doubt"),
-    [("T1c", "T1 +C", None), ("T1", "T1 +C", "does not confirm that T1c"), ("T1c", "T1", "T1 seems to have contrast")],
+    [
+        ("T1c", "T1 +C", None),
+        ("T1", "T1 +C", "does not confirm that T1c"),
+        ("T1c", "T1 pre", "T1 seems to have contrast"),
+    ],
 )
 def test_a_description_that_the_image_belies_marks_the_study(segment, tmp_path, shown, described, doubt):
     write_series(tmp_path / "tree", scanned(shown, 0), SLICES, PROTOCOL["T1"] | {"SeriesDescription": described})
     (result,) = segment(tmp_path / "tree", raw=True, sequences="available", report=False)
     doubts = [reason for reason in result["review_reasons"] if "contrast agent" in reason]
     assert [doubt in reason for reason in doubts] == [True] * bool(doubt)
+
+
+@pytest.mark.parametrize("shown", ["T1", "T1c"])
+def test_the_only_t1_series_is_named_by_its_image_if_no_tag_tells(segment, tmp_path, shown):
+    write_series(tmp_path / "tree", scanned(shown, 0), SLICES, PROTOCOL["T1"] | {"SeriesDescription": None})
+    options = {"raw": True, "sequences": "available", "report": False, "case": "a"}
+    (result,) = segment(tmp_path / "tree", **options)
+    assert result["sequences"] == [shown]
+    assert any("was taken as T1c" in reason for reason in result["review_reasons"]) == (shown == "T1c")
+    (labels,), grid = read_image(path := tmp_path / "out/a/a.nii.gz")
+    write_image(path, np.full_like(labels, 2), grid)
+    assert segment(tmp_path / "tree", **options)[0]["corrected"]
 
 
 def test_a_tumour_that_the_extraction_cuts_is_segmented_whole(segment, tmp_path, monkeypatch):
@@ -155,12 +171,13 @@ def test_a_tumour_that_the_extraction_cuts_is_segmented_whole(segment, tmp_path,
     assert result["raw"]["brain"]["restored_ml"] == pytest.approx(outer.sum() / 1000, rel=0.3)
 
 
-def test_of_two_t1_series_that_both_show_contrast_one_is_used_and_the_study_marked(segment, tmp_path):
+@pytest.mark.parametrize(("shown", "doubt"), [("T1c", "series 5 was not used as T1"), ("T1", "neither series 5 nor")])
+def test_of_two_t1_series_that_look_alike_one_is_used_and_the_study_marked(segment, tmp_path, shown, doubt):
     for number in (5, 7):
-        write_series(tmp_path / "tree", scanned("T1c", 0), SLICES, PROTOCOL["T1c"] | {"SeriesNumber": number})
+        write_series(tmp_path / "tree", scanned(shown, 0), SLICES, PROTOCOL[shown] | {"SeriesNumber": number})
     (result,) = segment(tmp_path / "tree", raw=True, sequences="available", skip_checks=True)
-    assert result["sequences"] == ["T1c"]
-    assert any(reason.startswith("series 5 was not used as T1") for reason in result["review_reasons"])
+    assert result["sequences"] == [shown]
+    assert any(reason.startswith(doubt) for reason in result["review_reasons"])
 
 
 def test_a_seg_that_fails_costs_no_other_file(segment, tmp_path, monkeypatch):

@@ -40,11 +40,13 @@ class Choice:
     """
     Attributes:
         contrast_unknown: only the images can tell whether T1 and T1c are the right way round.
+        t1_may_be_t1c: only its image can tell whether T1 is the T1c that is missing.
         alternatives: for each wanted sequence, the series that it is not. For an absent one, these are all the unused.
     """
 
     series: Mapping[str, Series]
     contrast_unknown: bool
+    t1_may_be_t1c: bool
     review_reasons: tuple[str, ...]
     alternatives: Mapping[str, list[str]]
 
@@ -93,7 +95,8 @@ def choose(found: Sequence[Series], wanted: Sequence[str], labels: Mapping[str, 
     unused = [series for series in others if series not in chosen.values()]
     alternatives |= {name: [series.summary for series in unused] for name in missing}
     reasons = (*_review_reasons(chosen, named), *(_overlooked_t1c(unused) if "T1c" in missing else ()))
-    return Choice(chosen, unknown_order and "T1" in wanted, reasons, alternatives)
+    t1_undescribed = "T1" in chosen.keys() - named.keys() and described_contrast(chosen["T1"]) is None
+    return Choice(chosen, unknown_order and "T1" in wanted, t1_undescribed and "T1c" in missing, reasons, alternatives)
 
 
 def _drawbacks(series: Series, sequence: str, enhanced: Iterable[Series]) -> dict[str, float]:

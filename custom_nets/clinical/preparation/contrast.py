@@ -35,11 +35,13 @@ def enhancement(scan: Scan) -> float:
 
 
 def contrast_reasons(scan: Scan) -> Iterator[str]:
+    # Without T1c, more is at stake: enhancing tumour would go unmeasured.
+    plain_limit = MOST_PLAIN_TAIL if "T1c" in scan.images else LEAST_BRIGHT_TAIL
     if "T1c" in scan.images and bright_tail(scan, "T1c") < LEAST_BRIGHT_TAIL:
         yield "the image does not confirm that T1c has contrast agent, so enhancing tumour may be missed"
     elif {"T1", "T1c"} <= scan.images.keys() and enhancement(scan) < LEAST_ENHANCEMENT:
         yield "T1c hardly enhances compared with T1, so both or neither may have contrast agent"
-    elif "T1" in scan.images and bright_tail(scan, "T1") > MOST_PLAIN_TAIL:
+    elif "T1" in scan.images and bright_tail(scan, "T1") > plain_limit:
         yield "T1 seems to have contrast agent; if so, give it as T1c, by --series or by its file's name"
 
 

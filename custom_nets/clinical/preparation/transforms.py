@@ -1,10 +1,7 @@
 """From a raw ``study`` through a ``raw_scan`` to the pipeline's ``scan`` and ``image``."""
 
-import copy
 import logging
-import re
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterator
 from typing import Any, cast
 
 import numpy as np
@@ -14,7 +11,6 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from custom_nets.clinical.dicom.choice import contrast_error
 from custom_nets.clinical.dicom.volumes import Volume, mask_on, rescaled_grid
 from custom_nets.clinical.preparation.brain import (
     LESION_REACH_MM,
@@ -26,10 +22,11 @@ from custom_nets.clinical.preparation.brain import (
     without_dim_rim,
     without_fine_gaps,
 )
-from custom_nets.clinical.preparation.contrast import LEAST_BRIGHT_TAIL, bright_tail, contrast_reasons
+from custom_nets.clinical.preparation.contrast import contrast_reasons
 from custom_nets.clinical.preparation.edge_match import edge_matches
 from custom_nets.clinical.preparation.raw_scan import RawScan
 from custom_nets.clinical.preparation.registration import Target
+from custom_nets.clinical.preparation.t1_series import settle_contrast
 from custom_nets.clinical.study import RawStudy, summary_of
 from custom_nets.core.errors import InputError
 from custom_nets.core.morphology import bounding_box
@@ -38,7 +35,6 @@ from custom_nets.core.overlap import dice
 from custom_nets.core.sequences import SEQUENCES
 from custom_nets.inference.keys import StudyData
 from custom_nets.inference.model_grid import model_size
-from custom_nets.studies.checks.appearance import pair_features, shipped_appearance
 from custom_nets.studies.checks.plausibility import Finding
 from custom_nets.studies.reading.frame import Frame
 from custom_nets.studies.reading.images import Grid
@@ -50,7 +46,6 @@ logger = logging.getLogger("custom_nets.results")
 POOR_MATCH, WRONG_MATCH = 1.3, 1.18
 POOR_COVERAGE, WRONG_COVERAGE = 0.95, 0.6
 MOST_ROTATION_DEGREES = 45
-CONTRAST_MARGIN = 4.0
 MUCH_RESTORED_ML = 2.0
 _STRIPPED_DICE = 0.8
 _ON_THE_HEAD = 0.8
@@ -179,9 +174,9 @@ class RawToScand(Transform):
 
     def __call__(self, data: StudyData) -> StudyData:
         raw, scan = data["raw_scan"], _scan_of(data["raw_scan"])
-        if raw.study.contrast_unknown:
-            if (settled := _settle_contrast(raw, scan)) is not raw:
-                raw, scan = settled, _scan_of(settled)
+        if (settled := settle_contrast(raw, scan)) is not raw:
+            raw, scan = settled, _scan_of(settled)
+        if "T1c" in scan.images and (raw.study.contrast_unknown or raw.study.t1_may_be_t1c):
             logger.info("%s: the images show contrast in %s", raw.study.case, raw.study.images["T1c"].name)
         scan.review_reasons += contrast_reasons(scan)
         return {**data, "raw_scan": raw, "scan": scan, "preparation": _record(raw, scan)}
@@ -213,39 +208,6 @@ def _scan_of(raw: RawScan) -> Scan:
         raw.review_reasons,
         max(float(volume.grid.spacing.max()) for volume in raw.volumes.values()),
     )
-
-
-def _settle_contrast(raw: RawScan, scan: Scan) -> RawScan:
-    features, names = pair_features(scan), {name: name for name in scan.images}
-    as_named, swapped = (shipped_appearance().reading(features, each).cost for each in (names, _exchanged(names)))
-    if abs(as_named - swapped) >= CONTRAST_MARGIN:
-        return _swapped(raw) if swapped < as_named else raw
-    if not raw.study.t1_optional or bright_tail(scan, "T1c") < LEAST_BRIGHT_TAIL:
-        raise contrast_error(scan.study.images)
-    images = {name: source for name, source in raw.study.images.items() if name != "T1"}
-    reason = f"{raw.study.images['T1'].name} was not used as T1, because it may have contrast agent too"
-    reduced = copy.copy(raw)
-    reduced.study, reduced.volumes = replace(raw.study, images=images), {name: raw.volumes[name] for name in images}
-    reduced.review_reasons = [*raw.review_reasons, reason]
-    return reduced
-
-
-def _exchanged(by_sequence: Mapping[str, Any]) -> dict[str, Any]:
-    return {**by_sequence, "T1": by_sequence["T1c"], "T1c": by_sequence["T1"]}
-
-
-def _swapped(raw: RawScan) -> RawScan:
-    """With T1 and T1c exchanged, and so in the other one's space."""
-    back = np.linalg.inv(raw.motions["T1"])
-    motions = {name: back @ motion for name, motion in _exchanged(raw.motions).items()}
-    study = replace(raw.study, images=_exchanged(raw.study.images), alternatives=_exchanged(raw.study.alternatives))
-    review_reasons = [
-        re.sub(r"\bT1c?\b", lambda name: "T1c" if name[0] == "T1" else "T1", reason) for reason in raw.review_reasons
-    ]
-    review_reasons.append("the images show contrast in the earlier of two T1 series, which is unusual")
-    swapped = RawScan(study, _exchanged(raw.volumes), motions, raw.brain_source, review_reasons, raw.restored_ml)
-    swapped.brain = raw.brain.moved(back)
-    return swapped
 
 
 def _record(raw: RawScan, scan: Scan) -> dict[str, Any]:
