@@ -10,6 +10,7 @@ from custom_nets.clinical.dicom.choice import choose, parse_series_option
 from custom_nets.clinical.dicom.series import Series
 from custom_nets.clinical.dicom.survey import Survey, common_place, position, sort_into_examinations, survey_tree
 from custom_nets.clinical.file_choice import with_best_files
+from custom_nets.clinical.slabs import without_slabs
 from custom_nets.clinical.study import RawStudy, identify
 from custom_nets.core.errors import InputError
 from custom_nets.core.options import PathLike, user_path
@@ -67,6 +68,8 @@ def find_raw_studies(
         studies = [replace(studies[0], brain_mask=user_path(brain_mask, "--brain_mask"))]
     if case is not None:
         studies = [replace(studies[0], case=folder_name(case, "--case"))]
+    if takes_available(sequences):
+        studies = list(map(without_slabs, studies))
     for study in studies:
         for line in study.describe_choice():
             logger.info("%s: %s", study.case, line)

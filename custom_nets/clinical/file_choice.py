@@ -57,7 +57,7 @@ def _drawbacks(path: Path, sequence: str) -> dict[str, float]:
     across = max((2, 1, 0), key=lambda axis: steps[axis])
     return {
         MAY_HAVE_CONTRAST: sequence == "T1" and named_contrast(stem(path)) is None,
-        PARTIAL: (grid.spacing * grid.shape).min() < WHOLE_BRAIN_MM,
+        PARTIAL: grid.least_extent_mm < WHOLE_BRAIN_MM,
         THICKER: steps[across],
         NOT_AXIAL: abs(grid.affine[:3, across]).argmax() != 2,
     }

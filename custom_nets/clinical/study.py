@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import cast
 
 from custom_nets.clinical.dicom.series import Series
-from custom_nets.clinical.dicom.volumes import Volume, read_volume, series_grid
+from custom_nets.clinical.dicom.volumes import Volume, grid_of, read_volume
 from custom_nets.core.errors import InputError
 from custom_nets.studies.finding.names import day_in
 from custom_nets.studies.study import Source, Study
@@ -49,8 +49,7 @@ class RawStudy(Study):
         """Why the study cannot be read, as far as its headers tell."""
         try:
             for source in self.images.values():
-                if isinstance(source, Series):
-                    series_grid(source)
+                grid_of(source)
         except InputError as error:
             return str(error)
         return self.problem

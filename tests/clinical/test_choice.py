@@ -126,6 +126,30 @@ def test_the_reformat_of_a_named_series_is_no_other_sequence(add_series, tmp_pat
         chosen(tmp_path, sequences="T1,T1c", series="T1c=7")
 
 
+def test_the_short_echo_and_the_water_image_of_one_t1_series(add_series, tmp_path):
+    for echo in (7, 2):
+        add_series("T1", "echoes", SeriesInstanceUID="2.25.3", EchoTime=echo)
+    for kind in ("F", "IP", "OP", "W"):
+        add_series("T1c", "dixon", SeriesInstanceUID="2.25.3", ImageType=["DERIVED", "PRIMARY", kind])
+    assert chosen(tmp_path / "echoes", sequences="T1") == {"T1": "2a"}
+    assert chosen(tmp_path / "dixon", sequences="T1c") == {"T1c": "7d"}
+
+
+def test_an_uncorrected_copy_is_no_series_before_contrast(add_series, tmp_path):
+    add_series("T1c", SeriesNumber=6, SeriesDescription="t1_se_tra_ND")
+    add_series("T1c")
+    assert chosen(tmp_path, sequences="available") == {"T1c": "7"}
+
+
+def test_a_slab_is_no_available_sequence_and_marks_the_study(add_series, tmp_path):
+    add_series("T1c", shape=(130, 100, 24))
+    add_series("T2", shape=(130, 100, 12))
+    (study,) = find_raw_studies(tmp_path, "available")
+    assert list(study.images) == ["T1c"]
+    assert study.review_reasons == ('T2 was left out: series 3 "t2 tse tra" (12 axial slices) spans only 60 mm',)
+    assert list(chosen(tmp_path, sequences="T1c,T2")) == ["T1c", "T2"]
+
+
 def test_the_long_echo_of_a_double_echo_series(add_series, tmp_path):
     for echo in (14, 100):
         add_series("T2", SeriesInstanceUID="2.25.3", EchoTime=echo)

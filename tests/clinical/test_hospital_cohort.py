@@ -154,6 +154,14 @@ def test_the_only_t1_series_is_named_by_its_image_if_no_tag_tells(segment, tmp_p
     assert segment(tmp_path / "tree", **options)[0]["corrected"]
 
 
+def test_training_refuses_a_study_whose_images_rename_a_series(tmp_path):
+    write_series(tmp_path / "tree", scanned("T1c", 0), SLICES, PROTOCOL["T1"])
+    save(tmp_path / "drawn.nii.gz", np.ones(SHAPE, np.uint8), SLICES)
+    (tmp_path / "list.csv").write_text("case,dicom,labels,label_scheme\na,tree,drawn.nii.gz,whole_tumour\n")
+    with pytest.raises(InputError, match="column series"):
+        custom_nets.train(tmp_path / "list.csv", tmp_path / "run", raw=True, sequences="available", overlays=[TINY])
+
+
 def test_a_tumour_that_the_extraction_cuts_is_segmented_whole(segment, tmp_path, monkeypatch):
     head, tumour = small_head(0), small_head(0)["seg"] > 0
     scalp = ~ndimage.binary_dilation(head["T1c"] > 0, iterations=3)

@@ -17,7 +17,9 @@ from custom_nets.clinical.dicom.weighting import (
     is_anatomical,
     is_coarse,
     is_derived,
+    is_in_phase,
     is_magnitude,
+    is_one_acquisition,
     is_uncorrected,
     names_an_agent,
     weighting,
@@ -114,6 +116,8 @@ def _drawbacks(series: Series, sequence: str, enhanced: Iterable[Series]) -> dic
         # A series is usually repeated because the patient moved.
         "it is the earlier one": -series.number,
         "its echo is shorter": -series.first.number("EchoTime") * (sequence == "T2"),
+        "its echo is longer": series.first.number("EchoTime") * sequence.startswith("T1"),
+        "it shows fat too": is_in_phase(series),
     }
 
 
@@ -227,8 +231,9 @@ def _by_contrast(
     known = {series: says for series in t1_weighted if (says := described_contrast(series)) is not None}
     known |= {named[name]: name == "T1c" for name in ("T1", "T1c") if name in named}
     silent = [series for series in t1_weighted if series not in known]
-    tag_tells = len(set(map(names_an_agent, [*known, *silent]))) > 1 or len([*known, *silent]) == 1
-    if not known and len(silent) == 1 and has_agent_tag(silent[0]) and not all(map(has_agent_tag, examination)):
+    only_one = is_one_acquisition([*known, *silent])
+    tag_tells = only_one or len(set(map(names_an_agent, [*known, *silent]))) > 1
+    if not known and only_one and has_agent_tag(silent[0]) and not all(map(has_agent_tag, examination)):
         return [], silent, False
     if not known and not tag_tells:
         return _guess_by_order(silent)

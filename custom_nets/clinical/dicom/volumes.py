@@ -13,7 +13,7 @@ from custom_nets.clinical.dicom.files import DicomFile
 from custom_nets.clinical.dicom.series import Series, Slice
 from custom_nets.core.errors import InputError
 from custom_nets.studies.reading.frame import regrid
-from custom_nets.studies.reading.images import LPS_TO_RAS, MAX_VOXELS, Grid, check_grid, read_image
+from custom_nets.studies.reading.images import LPS_TO_RAS, MAX_VOXELS, Grid, check_grid, read_grid, read_image
 from custom_nets.studies.reading.scan import background_of, one_volume
 from custom_nets.studies.study import Source
 
@@ -65,6 +65,11 @@ def rescaled_grid(affine: np.ndarray, shape: Sequence[int], new_shape: Sequence[
     """The same extent with another number of voxels."""
     zoom = np.divide(shape, new_shape)
     return Grid.from_affine(tuple(map(int, new_shape)), affine @ from_matvec(np.diag(zoom), (zoom - 1) / 2))
+
+
+def grid_of(source: Source) -> Grid:
+    """From the headers alone."""
+    return series_grid(source) if isinstance(source, Series) else read_grid(source.path)
 
 
 def read_volume(source: Source) -> Volume:

@@ -1,6 +1,7 @@
 """What a series shows, as far as its tags tell."""
 
 import re
+from collections.abc import Sequence
 
 from custom_nets.clinical.dicom.series import LONG_ECHO_MS, SHORT_ECHO_MS, Series
 from custom_nets.studies.finding.words import MINUS_AGENT, named_contrast, named_weighting, names_another_kind
@@ -10,7 +11,7 @@ _COARSE_PIXEL_MM = 1.5
 _OTHER_TYPES = {
     *("LOCALIZER", "DIFFUSION", "ADC", "TRACEW", "FA", "PERFUSION", "MOSAIC", "PROJECTION IMAGE", "MIP", "MNIP"),
     *("P", "PHASE", "PHASE MAP", "SUB", "SUBTRACTION", "SCREEN SAVE"),
-    *("T2_STAR", "FLOW_ENCODED", "TOF", "IMAGINARY", "F", "FAT"),
+    *("T2_STAR", "FLOW_ENCODED", "TOF", "IMAGINARY", "F", "FAT", "OP", "OUT_PHASE", "OPP_PHASE"),
 }
 _NO_AGENT = re.compile(r"|no|none|n|n/a|0|false|-", re.I)
 
@@ -50,9 +51,23 @@ def is_magnitude(series: Series) -> bool:
     return not {"R", "REAL"} & _types(series)
 
 
+def is_in_phase(series: Series) -> bool:
+    """Dixon's method gives such an image beside the one of water alone."""
+    return bool({"IP", "IN_PHASE"} & _types(series))
+
+
 def is_uncorrected(series: Series) -> bool:
     """Siemens keeps a copy without distortion correction, and marks it ND."""
     return series.description.upper().endswith("_ND") or _types(series) & {"ND", "DIS2D", "DIS3D"} == {"ND"}
+
+
+def is_one_acquisition(stacks: Sequence[Series]) -> bool:
+    """As are the echoes of one series, and a series and its uncorrected copy, which has the next number."""
+    if len({(each.first.text("SeriesInstanceUID"), each.number) for each in stacks}) == 1:
+        return True
+    alike = len({(each.first.text("RepetitionTime"), each.first.text("EchoTime"), len(each.slices)) for each in stacks})
+    corrected = [each for each in stacks if not is_uncorrected(each)]
+    return (len(stacks), len(corrected), alike) == (2, 1, 1) and abs(stacks[0].number - stacks[1].number) == 1
 
 
 def is_derived(series: Series) -> bool:

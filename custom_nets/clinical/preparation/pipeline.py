@@ -5,8 +5,8 @@ from collections.abc import Callable
 from monai.bundle import ConfigParser
 from monai.transforms import Compose
 
-from custom_nets.inference.keys import StudyData
 from custom_nets.files import CONFIGS
+from custom_nets.inference.keys import StudyData
 
 
 def raw_preprocessing(skip_checks: bool = False) -> Callable:

@@ -56,6 +56,10 @@ class Grid:
     def spacing(self) -> np.ndarray:
         return np.linalg.norm(self.affine[:3, :3], axis=0)
 
+    @property
+    def least_extent_mm(self) -> float:
+        return float((self.spacing * self.shape).min())
+
     def header_problem(self) -> str | None:
         """Why viewers may disagree about where this image lies."""
         (qform, has_qform), (sform, has_sform) = self.header.get_qform(coded=True), self.header.get_sform(coded=True)
