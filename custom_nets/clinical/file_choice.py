@@ -1,5 +1,6 @@
 """Which image file is a sequence where several fit it, as after converting a whole examination from DICOM."""
 
+import re
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
@@ -16,8 +17,8 @@ from custom_nets.clinical.ranking import (
 )
 from custom_nets.clinical.study import RawStudy
 from custom_nets.core.errors import InputError
-from custom_nets.studies.finding.names import day_in, stem
-from custom_nets.studies.finding.words import named_contrast
+from custom_nets.studies.finding.names import day_in, parse_name, stem
+from custom_nets.studies.finding.words import named_contrast, without_layout
 from custom_nets.studies.reading.images import read_grid
 from custom_nets.studies.study import Study
 
@@ -25,10 +26,10 @@ from custom_nets.studies.study import Study
 def with_best_files(found: Study, wanted: Collection[str]) -> RawStudy:
     """The study is marked: unlike DICOM's tags, nothing says that the files are of one examination.
 
-    It keeps its problem if the rule cannot tell two files apart, or if their names hold different dates.
+    It keeps its problem if the rule cannot tell two files apart, or if they may be of different visits or people.
     """
     study = RawStudy(**vars(found))
-    if not study.candidates or len({day_in(path.name) for each in study.candidates.values() for path in each}) > 1:
+    if not study.candidates or any(len(set(map(_origin, each))) > 1 for each in study.candidates.values()):
         return study
     try:
         ranked = {name: _rank(paths, name) for name, paths in study.candidates.items() if name in wanted}
@@ -44,6 +45,12 @@ def with_best_files(found: Study, wanted: Collection[str]) -> RawStudy:
     if (study := study.with_files(tied)).problem:
         return study
     return replace(study, alternatives=alternatives, review_reasons=tuple(reasons))
+
+
+def _origin(path: Path) -> tuple[str, int | None]:
+    """Whose the file is, and its day, as far as its name tells. A short number in front counts as a series'."""
+    name = parse_name(path)
+    return re.sub(r"^\d{1,4}$", "", without_layout(name.prefix if name else "")).casefold(), day_in(path.name)
 
 
 def _rank(paths: Collection[Path], sequence: str) -> list[tuple[Path, dict[str, float]]]:

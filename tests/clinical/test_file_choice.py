@@ -51,11 +51,28 @@ def test_planes_at_the_end_of_the_names_make_no_second_study(studies_of):
 
 
 @pytest.mark.parametrize(
-    "files", [{"p_t1": AXIAL, "p_t1_repeat": AXIAL}, {"p_t1_20200101": AXIAL, "p_t1_20210101": FINE}]
+    "files",
+    [
+        {"p_t1": AXIAL, "p_t1_repeat": AXIAL},
+        {"p_t1_20200101": AXIAL, "p_t1_20210101": FINE},
+        {"ann_t1": AXIAL, "bob_t1": FINE, "cy_flair": AXIAL},
+    ],
 )
-def test_files_that_are_alike_or_of_two_dates_stay_an_error(studies_of, files):
+def test_files_that_are_alike_or_of_two_dates_or_people_stay_an_error(studies_of, files):
     (study,) = studies_of(files)
     assert "both look like T1" in study.problem
+
+
+def test_two_peoples_files_in_one_folder_are_two_studies(studies_of):
+    files = {"p1_AXT1POST": AXIAL, "p1_AXT2FLAIR": AXIAL, "p2_3DT1POST": FINE, "p2_AXT2FLAIR": AXIAL}
+    assert {study.case: list(study.images) for study in studies_of(files)} == {
+        case: ["T1c", "FLAIR"] for case in ("p1", "p2")
+    }
+
+
+def test_series_numbers_in_front_name_no_person(studies_of):
+    (study,) = studies_of({"3_t2_tse": AXIAL, "4_flair": AXIAL, "7_t1_se_KM": AXIAL, "9_t1_mprage_KM": FINE})
+    assert study.images["T1c"].name == "9_t1_mprage_KM.nii.gz"
 
 
 def test_a_tie_does_not_matter_for_a_sequence_that_is_not_wanted(studies_of):

@@ -188,6 +188,14 @@ def test_of_two_t1_series_that_look_alike_one_is_used_and_the_study_marked(segme
     assert any(reason.startswith(doubt) for reason in result["review_reasons"])
 
 
+def test_the_signs_of_contrast_settle_a_pair_whose_look_does_not(segment, tmp_path, monkeypatch):
+    monkeypatch.setattr("custom_nets.clinical.preparation.t1_series.CONTRAST_MARGIN", np.inf)
+    for name in ("T1", "T1c"):
+        write_series(tmp_path / "tree", scanned(name, 0), SLICES, PROTOCOL[name] | {"ContrastBolusAgent": None})
+    (result,) = segment(tmp_path / "tree", raw=True, sequences="T1,T1c", report=False)
+    assert result["raw"]["sequences"]["T1c"]["source"].startswith("series 7")
+
+
 def test_a_seg_that_fails_costs_no_other_file(segment, tmp_path, monkeypatch):
     write_examination(tmp_path / "tree", 1)
     monkeypatch.setattr("highdicom.seg.Segmentation", None)

@@ -7,7 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from custom_nets.clinical.dicom.choice import contrast_error
-from custom_nets.clinical.preparation.contrast import LEAST_BRIGHT_TAIL, MOST_PLAIN_TAIL, bright_tail
+from custom_nets.clinical.preparation.contrast import (
+    LEAST_BRIGHT_TAIL,
+    LEAST_ENHANCEMENT,
+    MOST_PLAIN_TAIL,
+    bright_tail,
+    enhancement,
+)
 from custom_nets.clinical.preparation.raw_scan import RawScan
 from custom_nets.core.sequences import SEQUENCES
 from custom_nets.studies.checks.appearance import pair_features, shipped_appearance
@@ -35,9 +41,12 @@ def _settle_pair(raw: RawScan, scan: Scan) -> RawScan:
     if swapped <= as_named - CONTRAST_MARGIN:
         return _renamed(raw, _EXCHANGED, "the images show contrast in the earlier of two T1 series, which is unusual")
     earlier, later = (raw.study.images[name].name for name in _EXCHANGED)
-    if raw.study.t1_optional and bright_tail(scan, "T1c") >= LEAST_BRIGHT_TAIL:
+    in_earlier, in_later = (bright_tail(scan, name) >= LEAST_BRIGHT_TAIL for name in _EXCHANGED)
+    if in_later and not in_earlier and enhancement(scan) >= LEAST_ENHANCEMENT:
+        return raw
+    if raw.study.t1_optional and in_later:
         return _renamed(raw, {"T1": None}, f"{earlier} was not used as T1, because it may have contrast agent too")
-    if raw.study.t1_optional and bright_tail(scan, "T1") < LEAST_BRIGHT_TAIL:
+    if raw.study.t1_optional and not in_earlier:
         reason = f"neither {earlier} nor {later} shows contrast agent; if one has it, give it as T1c by --series"
         return _renamed(raw, {"T1": None, "T1c": "T1"}, reason)
     raise contrast_error(raw.study.images)

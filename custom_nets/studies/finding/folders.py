@@ -76,10 +76,11 @@ def group_files(
         named = any(isinstance(file.role, str) for files in prefixed for file in files)
         kept = [files for files in prefixed if not named or len(files) > 1 or isinstance(files[0].role, str)]
         used |= {file.path for files in kept for file in files}
-        if one := _as_one_study(kept):
+        joined, one = list(_join_layouts(kept, raw)), _as_one_study(kept)
+        if one and (not _has_repeats(one) or _as_one_study(joined)):
             parts = [("", one)]
         else:
-            parts = [part for group in _join_layouts(kept, raw) for part in _split_by_suffix(group, raw)]
+            parts = [part for group in joined for part in _split_by_suffix(group, raw)]
         found += [(folder, _from_files(folder, name, files, channel_order)) for name, files in parts]
     taken = {folder for folder, study in found if len(study.images) > 1}
     stacks = {p: s for p in unnamed if (s := _from_stack(p, channel_order, bool(taken & {p.parent, p.parent.parent})))}
