@@ -9,6 +9,8 @@ from pathlib import Path
 from custom_nets.clinical.dicom.choice import choose, parse_series_option
 from custom_nets.clinical.dicom.series import Series
 from custom_nets.clinical.dicom.survey import Survey, common_place, position, sort_into_examinations, survey_tree
+from custom_nets.clinical.file_choice import with_best_files
+from custom_nets.clinical.slabs import without_slabs
 from custom_nets.clinical.study import RawStudy, identify
 from custom_nets.core.errors import InputError
 from custom_nets.core.options import PathLike, user_path
@@ -66,6 +68,8 @@ def find_raw_studies(
         studies = [replace(studies[0], brain_mask=user_path(brain_mask, "--brain_mask"))]
     if case is not None:
         studies = [replace(studies[0], case=folder_name(case, "--case"))]
+    if takes_available(sequences):
+        studies = list(map(without_slabs, studies))
     for study in studies:
         for line in study.describe_choice():
             logger.info("%s: %s", study.case, line)
@@ -102,6 +106,7 @@ def _choose(found: Sequence[Series], sequences: Names, labels: str | None) -> Ra
         images=choice.series,
         contrast_unknown=choice.contrast_unknown,
         t1_optional=takes_available(sequences),
+        t1_may_be_t1c=choice.t1_may_be_t1c,
         review_reasons=choice.review_reasons,
         alternatives=choice.alternatives,
     )
@@ -129,8 +134,9 @@ def _all_studies(
             problem = str(error) + where * (len(examinations) > 1)
             studies.append(replace(identify(examination[0]), case=case, problem=problem))
     beside = [(place, Study(case)) for case, place in places.items()]
-    plain, unused = studies_among(survey.images, root, parse_channel_order(channel_order), other_studies=beside)
-    plain = [restrict_sequences(study, wanted, takes_available(sequences)) for study in plain]
+    order = parse_channel_order(channel_order)
+    found, unused = studies_among(survey.images, root, order, other_studies=beside, raw=True)
+    plain = [restrict_sequences(with_best_files(study, wanted), wanted, takes_available(sequences)) for study in found]
     # A top folder with DICOM in it may bear the patient's name, so nothing in it is reported by its path.
     private = {place.relative_to(root).parts[:1] for place in places.values()} - {()}
     strays = {path: _STRAY_IMAGES for path in unused if path.relative_to(root).parts[:1] in private}

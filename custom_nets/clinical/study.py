@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import cast
 
 from custom_nets.clinical.dicom.series import Series
-from custom_nets.clinical.dicom.volumes import Volume, read_volume, series_grid
+from custom_nets.clinical.dicom.volumes import Volume, grid_of, read_volume
 from custom_nets.core.errors import InputError
 from custom_nets.studies.finding.names import day_in
 from custom_nets.studies.study import Source, Study
@@ -21,23 +21,26 @@ class RawStudy(Study):
     Attributes:
         brain_mask: the user's own, in the space of T1c.
         contrast_unknown: the tags do not tell whether T1 and T1c are the right way round.
-        t1_optional: if the images do not tell either, the study may go without T1.
+        t1_optional: if the images do not tell either, the study may go with just one of them.
+        t1_may_be_t1c: there is no T1c, and no tag denies that T1 has contrast agent. Its image may make it T1c.
         review_reasons: about the choice of series.
-        alternatives: for each sequence, the series that were not chosen, and why if they fit.
+        alternatives: for each sequence, the series or files that were not chosen, and why if they fit.
     """
 
     brain_mask: Path | None = None
     contrast_unknown: bool = False
     t1_optional: bool = False
+    t1_may_be_t1c: bool = False
     review_reasons: tuple[str, ...] = ()
     alternatives: Mapping[str, list[str]] = field(default_factory=dict)
 
     def describe_choice(self) -> Iterator[str]:
         for name, source in self.images.items():
-            if isinstance(source, Series):
+            if isinstance(source, Series) or name in self.alternatives:
                 pending = ", if the images agree" if self.contrast_unknown and name.startswith("T1") else ""
+                pending += ", or T1c if its image shows contrast" * (self.t1_may_be_t1c and name == "T1")
                 others = "".join(f"; not {other}" for other in self.alternatives.get(name, ()))
-                yield f"{name} is series {source.summary}{pending}{others}"
+                yield f"{name} is {summary_of(source)}{pending}{others}"
         if absent := [name for name in self.alternatives if name not in self.images]:
             unused = ", ".join(self.alternatives[absent[0]])
             yield f"no series looks like {' or '.join(absent)}" + f"; unused are {unused}" * bool(unused)
@@ -46,8 +49,7 @@ class RawStudy(Study):
         """Why the study cannot be read, as far as its headers tell."""
         try:
             for source in self.images.values():
-                if isinstance(source, Series):
-                    series_grid(source)
+                grid_of(source)
         except InputError as error:
             return str(error)
         return self.problem
@@ -82,6 +84,10 @@ class RawStudy(Study):
             raise InputError(
                 str(error).replace(str(path), "the brain mask").replace(path.name, "the brain mask")
             ) from None
+
+
+def summary_of(source: Source) -> str:
+    return f"series {source.summary}" if isinstance(source, Series) else source.name
 
 
 def identify(series: Series, shared_uid: bool = False) -> RawStudy:

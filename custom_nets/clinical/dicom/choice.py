@@ -17,16 +17,24 @@ from custom_nets.clinical.dicom.weighting import (
     is_anatomical,
     is_coarse,
     is_derived,
+    is_in_phase,
     is_magnitude,
+    is_one_acquisition,
     is_uncorrected,
     names_an_agent,
     weighting,
 )
+from custom_nets.clinical.ranking import (
+    MAY_HAVE_CONTRAST,
+    NOT_AXIAL,
+    PARTIAL,
+    THICKER,
+    WHOLE_BRAIN_MM,
+    deciding_drawback,
+)
 from custom_nets.core.errors import InputError
 from custom_nets.core.sequences import SEQUENCES, sequence_named
 from custom_nets.studies.finding.words import named_weighting, names_another_part
-
-_WHOLE_BRAIN_MM = 110
 
 
 @dataclass(frozen=True)
@@ -34,11 +42,13 @@ class Choice:
     """
     Attributes:
         contrast_unknown: only the images can tell whether T1 and T1c are the right way round.
+        t1_may_be_t1c: only its image can tell whether T1 is the T1c that is missing.
         alternatives: for each wanted sequence, the series that it is not. For an absent one, these are all the unused.
     """
 
     series: Mapping[str, Series]
     contrast_unknown: bool
+    t1_may_be_t1c: bool
     review_reasons: tuple[str, ...]
     alternatives: Mapping[str, list[str]]
 
@@ -87,25 +97,27 @@ def choose(found: Sequence[Series], wanted: Sequence[str], labels: Mapping[str, 
     unused = [series for series in others if series not in chosen.values()]
     alternatives |= {name: [series.summary for series in unused] for name in missing}
     reasons = (*_review_reasons(chosen, named), *(_overlooked_t1c(unused) if "T1c" in missing else ()))
-    return Choice(chosen, unknown_order and "T1" in wanted, reasons, alternatives)
+    t1_undescribed = "T1" in chosen.keys() - named.keys() and described_contrast(chosen["T1"]) is None
+    return Choice(chosen, unknown_order and "T1" in wanted, t1_undescribed and "T1c" in missing, reasons, alternatives)
 
 
 def _drawbacks(series: Series, sequence: str, enhanced: Iterable[Series]) -> dict[str, float]:
-    """The rule: the first of these in which two series differ decides, and less is better."""
     step = _slice_step(series)
     after_contrast = any(series.number > each.number for each in enhanced) and described_contrast(series) is None
     return {
-        "it may have contrast": sequence == "T1" and after_contrast,
+        MAY_HAVE_CONTRAST: sequence == "T1" and after_contrast,
         "its slices are incomplete": step == math.inf or series.lost_files > 0,
-        "it covers less of the brain": not _covers_brain(series),
+        PARTIAL: not _covers_brain(series),
         "it is derived": is_derived(series),
         "it is no magnitude image": not is_magnitude(series),
-        "its slices are thicker": np.rint(step),
+        THICKER: np.rint(step),
         "it has no distortion correction": is_uncorrected(series),
-        "it is not axial": series.first.plane != "axial",
+        NOT_AXIAL: series.first.plane != "axial",
         # A series is usually repeated because the patient moved.
         "it is the earlier one": -series.number,
         "its echo is shorter": -series.first.number("EchoTime") * (sequence == "T2"),
+        "its echo is longer": series.first.number("EchoTime") * sequence.startswith("T1"),
+        "it shows fat too": is_in_phase(series),
     }
 
 
@@ -118,7 +130,7 @@ def _slice_step(series: Series) -> float:
 
 
 def _covers_brain(series: Series) -> bool:
-    return _WHOLE_BRAIN_MM <= _slice_step(series) * len(series.slices) < math.inf
+    return WHOLE_BRAIN_MM <= _slice_step(series) * len(series.slices) < math.inf
 
 
 def _rank(fitting: Iterable[Series], sequence: str, enhanced: Iterable[Series] = ()) -> list[Series]:
@@ -128,7 +140,7 @@ def _rank(fitting: Iterable[Series], sequence: str, enhanced: Iterable[Series] =
 def _why_not(other: Series, best: Series, sequence: str, enhanced: Iterable[Series]) -> str:
     """Raises if the rule cannot tell them apart, as when two people's exports have been given the same tags."""
     ours, theirs = (_drawbacks(series, sequence, enhanced) for series in (best, other))
-    if reason := next((reason for reason in ours if ours[reason] != theirs[reason]), None):
+    if reason := deciding_drawback(ours, theirs):
         return f"{other.summary}: {reason}"
     example = f"--series {sequence}={best.label}"
     raise InputError(f"{sequence} could be {listed([best, other], ' or ')}; choose, as in {example}")
@@ -219,8 +231,9 @@ def _by_contrast(
     known = {series: says for series in t1_weighted if (says := described_contrast(series)) is not None}
     known |= {named[name]: name == "T1c" for name in ("T1", "T1c") if name in named}
     silent = [series for series in t1_weighted if series not in known]
-    tag_tells = len(set(map(names_an_agent, [*known, *silent]))) > 1 or len([*known, *silent]) == 1
-    if not known and len(silent) == 1 and has_agent_tag(silent[0]) and not all(map(has_agent_tag, examination)):
+    only_one = is_one_acquisition([*known, *silent])
+    tag_tells = only_one or len(set(map(names_an_agent, [*known, *silent]))) > 1
+    if not known and only_one and has_agent_tag(silent[0]) and not all(map(has_agent_tag, examination)):
         return [], silent, False
     if not known and not tag_tells:
         return _guess_by_order(silent)
