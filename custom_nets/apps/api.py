@@ -43,8 +43,6 @@ def train(
     cases: PathLike, output_dir: PathLike, *, raw: bool = False, overlays: Sequence[PathLike] = (), **options: Any
 ) -> Path:
     """Train an ensemble on labelled ``cases``, or resume doing so, and return its weights file."""
-    if raw and options.get("calibration_share"):
-        raise InputError("--calibration_share is for prepared studies; run gliomaseg calibrate --raw afterwards")
     if options.get("members") and (options.get("finetune") or options.get("weights")):
         raise InputError("fine-tuning keeps the members that the weights have; leave out --members")
     run_config(

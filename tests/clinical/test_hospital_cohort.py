@@ -122,7 +122,7 @@ def test_training_and_calibrating_on_a_list_of_raw_studies(tiny_run, tmp_path):
     (tmp_path / "list.csv").write_text(f"case,dicom,labels,patient\n{rows}")
     options = {"sequences": "T1c", "label_scheme": "brats2023", "degraded_copies": 1, "calibration_share": 0.9}
     tuned = custom_nets.train(
-        tmp_path / "list.csv", tmp_path / "tuned", weights=tiny_run, overlays=["raw_train", TINY], **options
+        tmp_path / "list.csv", tmp_path / "tuned", weights=tiny_run, raw=True, overlays=[TINY], **options
     )
     assert [each["cases"] for each in load_ensemble(tuned).fitted["calibrations"]] == [FEWEST_CASES]
 
@@ -152,6 +152,20 @@ def test_the_only_t1_series_is_named_by_its_image_if_no_tag_tells(segment, tmp_p
     (labels,), grid = read_image(path := tmp_path / "out/a/a.nii.gz")
     write_image(path, np.full_like(labels, 2), grid)
     assert segment(tmp_path / "tree", **options)[0]["corrected"]
+
+
+def test_calibrating_on_studies_whose_images_rename_a_series(tiny_run, tmp_path):
+    write_series(tmp_path / "tree", scanned("T1c", 0), SLICES, PROTOCOL["T1"])
+    save(
+        tmp_path / "drawn.nii.gz",
+        (sliced(small_head(0)["seg"] > 0, AFFINE, SLICES, SHAPE) >= 0.5) * np.uint8(3),
+        SLICES,
+    )
+    rows = "".join(f"c{number},tree,drawn.nii.gz,p{number}\n" for number in range(FEWEST_CASES))
+    (tmp_path / "list.csv").write_text(f"case,dicom,labels,patient\n{rows}")
+    options = {"sequences": "available", "label_scheme": "brats2023", "degraded_copies": 1}
+    custom_nets.calibrate(tmp_path / "list.csv", tmp_path / "new.pt", weights=tiny_run, raw=True, **options)
+    assert [each["cases"] for each in load_ensemble(tmp_path / "new.pt").fitted["calibrations"]] == [FEWEST_CASES]
 
 
 def test_training_refuses_a_study_whose_images_rename_a_series(tmp_path):

@@ -54,7 +54,9 @@ class DegradeScand(Transform):
     def __call__(self, data: StudyData) -> StudyData:
         if (degradation := data.get("degradation")) is None:
             return data
-        scan = replace(data["scan"], images={name: data["scan"].images[name] for name in degradation.sequences})
+        # A raw study's images may have renamed or dropped a sequence since its copies were planned.
+        kept = {name: image for name, image in data["scan"].images.items() if name in degradation.sequences}
+        scan = replace(data["scan"], images=kept or data["scan"].images)
         return ToModelGridd()({**data, "scan": thicken(scan, round(degradation.slice_mm / scan.frame.spacing[2]))})
 
 
