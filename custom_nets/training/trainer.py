@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -93,7 +94,14 @@ class EnsembleTrainer(Trainer):
         steps = itertools.count(self.state.iteration)
         pinned = self.state.device.type == "cuda" and not self._patches_on_gpu
         loader = DataLoader(
-            self.dataset, None, sampler=steps, num_workers=self.workers, pin_memory=pinned, generator=torch.Generator()
+            self.dataset,
+            None,
+            sampler=steps,
+            num_workers=self.workers,
+            pin_memory=pinned,
+            generator=torch.Generator(),
+            # Python's default, a fork server, would run the user's script again in each worker.
+            multiprocessing_context="fork" if self.workers and sys.platform == "linux" else None,
         )
         self._batches = prefetch(next, itertools.repeat(iter(loader)))
 

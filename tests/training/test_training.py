@@ -1,5 +1,6 @@
 import shutil
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -58,6 +59,14 @@ def test_a_killed_run_resumes_to_the_result_of_an_uninterrupted_one(cohort, tmp_
     resumed, whole = train(cohort, killed, workers=1, **options), train(cohort, tmp_path / "whole", **options)
     torch.testing.assert_close(tensors(resumed), tensors(whole), atol=0, rtol=0)
     assert read_csv(killed / "curves.csv") == read_csv(tmp_path / "whole" / "curves.csv")
+
+
+def test_workers_do_not_run_the_users_script_again(cohort, tmp_path):
+    options = {"overlays": [TINY], "epochs": 1, "steps_per_epoch": 1, "workers": 1}
+    script = tmp_path / "script.py"
+    script.write_text(f"import custom_nets\nprint('started')\ncustom_nets.train({str(cohort)!r}, 'run', **{options})")
+    printed = subprocess.check_output([sys.executable, script], cwd=tmp_path, text=True, timeout=300)
+    assert printed.count("started") == 1
 
 
 def test_a_run_of_format_1_still_resumes(tmp_path):
