@@ -31,7 +31,7 @@ from custom_nets.networks import load_ensemble
 from custom_nets.studies.finding.discovery import find_studies
 from custom_nets.studies.finding.served import TISSUES
 from custom_nets.trust.verdict import trust_score
-from tests.extras.slicer_window import SlicerWindow, voxels_of
+from tests.extras.slicer_window import slicer_window, voxels_of
 from tests.support import AFFINE, ROOT, TINY, free_port, load, save, small_head, write_study
 
 STORED = ROOT / "tests" / "stored"
@@ -67,8 +67,7 @@ def our_server(cases, folder, *flags):
 
 
 def train_from(window, client):
-    window.panel.info["trainers"][MODEL_NAME]["config"] |= {"max_epochs": 1, "val_split": 0.5}
-    window.panel.onTraining()
+    window.train(MODEL_NAME, max_epochs=1, val_split=0.5)
     for _ in range(600):
         if (status := client.train_status())["status"] not in ("SUBMITTED", "RUNNING"):
             break
@@ -89,8 +88,12 @@ def answer_of(client, case, file=None, **options):
     return SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(labels)).T
 
 
+def segment_of(window, name, affine):
+    return voxels_of(window.segment(name), affine) > 0
+
+
 def segments_of(window, affine):
-    return sum(value * window.segment(name, affine) for name, value in TISSUES.items())
+    return sum(value * segment_of(window, name, affine) for name, value in TISSUES.items())
 
 
 def stroke_through(labels):
@@ -98,6 +101,12 @@ def stroke_through(labels):
     stroke, (_, y, z) = np.zeros(labels.shape, bool), np.argwhere(labels).mean(axis=0).astype(int)
     stroke[15:45, y, z] = True
     return stroke
+
+
+@pytest.fixture
+def open_slicer():
+    with contextlib.ExitStack() as windows:
+        yield lambda *arguments, **options: windows.enter_context(slicer_window(*arguments, **options))
 
 
 @pytest.fixture(scope="module")
@@ -114,34 +123,33 @@ def cohort(tmp_path_factory):
     return SimpleNamespace(cases=folder / "cases", out=folder / "out", results=results, labels=labels)
 
 
-def test_an_annotators_round_in_our_app(cohort, tmp_path, monkeypatch):
+def test_an_annotators_round_in_our_app(cohort, tmp_path, open_slicer):
     space, drawn = workspace_for_quick_training(tmp_path), {}
     shipped = (space.bundle / "models/model.pt").read_bytes()
     with our_server(cohort.cases, tmp_path) as client:
         assert client.info()["datastore"]["completed"] == 1
         ranked = sorted(GRIDS, key=lambda case: (trust_score(cohort.results[case]), case))
         for case, extension in zip(ranked, (".nii.gz", ".nrrd", ".seg.nrrd"), strict=True):
-            window = SlicerWindow(monkeypatch, tmp_path / case, client.get_server_url(), space.slicer_script, extension)
+            window = open_slicer(tmp_path / case, client.get_server_url(), space.slicer_script, extension)
             assert window.next_sample("least_trusted") == case
-            affine, view = GRIDS[case], window.view
-            for sequence, node in {"t1c": view.GetBackgroundVolumeID(), "flair": view.GetForegroundVolumeID()}.items():
-                shown = voxels_of(window.scene.GetNodeByID(node), affine)
+            affine = GRIDS[case]
+            for sequence, image in {"t1c": window.background(), "flair": window.foreground()}.items():
+                shown = voxels_of(image, affine)
                 np.testing.assert_array_equal(shown, load(cohort.cases / case / f"{case}_{sequence}.nii.gz"))
-            assert window.panel._volumeNode.GetName() == f"{case} ({cohort.results[case]['status']})"
+            assert window.volume_name() == f"{case} ({cohort.results[case]['status']})"
             np.testing.assert_array_equal(segments_of(window, affine), labels := cohort.labels[case])
 
             window.paint("enhancing tumour", stroke := stroke_through(labels), affine)
-            window.segmentation.RemoveSegment("necrotic core")
+            window.remove_segment("necrotic core")
             drawn[case] = np.where(stroke, 3, labels * (labels != 1))
             window.run(show="uncertainty_core")
             uncertain, percent = (
-                window.segment(UNCERTAIN_SEGMENT, affine),
+                segment_of(window, UNCERTAIN_SEGMENT, affine),
                 load(cohort.out / case / f"{case}_unc_core.nii.gz"),
             )
             assert percent[uncertain].min() >= 85 >= percent[~uncertain].max()
             assert drawn[case][uncertain].any()
-            window.panel.onSaveLabel()
-            assert window.errors == []
+            assert window.submit() == []
             np.testing.assert_array_equal(load(space.labels / f"{case}.nii.gz"), drawn[case])
 
         before = client.infer(MODEL_NAME, "lps", dict(INFER))[1]
@@ -160,7 +168,7 @@ def test_an_annotators_round_in_our_app(cohort, tmp_path, monkeypatch):
     assert load_ensemble(weights).training_record["runs"][0]["cases"] == 4
 
 
-def test_what_our_app_refuses_and_keeps(cohort, tmp_path, monkeypatch):
+def test_what_our_app_refuses_and_keeps(cohort, tmp_path, open_slicer):
     outline = np.roll(cohort.labels["lps"] > 0, 3, axis=0)
     write_study(tmp_path / "cases/head", 2, LPS, seg=outline.astype(np.uint8))
     with our_server(tmp_path / "cases", tmp_path, "--label_scheme", "whole_tumour") as client:
@@ -173,37 +181,34 @@ def test_what_our_app_refuses_and_keeps(cohort, tmp_path, monkeypatch):
         with pytest.raises(MONAILabelClientException, match="another image is staged as head"):
             client.upload_image(one_sequence, "head")
 
-        window = SlicerWindow(monkeypatch, tmp_path / "window", url, extension=".seg.nrrd")
+        window = open_slicer(tmp_path / "window", url, extension=".seg.nrrd")
         assert window.next_sample("random") == "head"
         window.run(show="labels_in_outline")
         labels = np.where(np.isin(cohort.labels["lps"], (1, 3)), cohort.labels["lps"], 2) * outline
         np.testing.assert_array_equal(segments_of(window, LPS), labels)
 
-        window.segmentation.AddEmptySegment("cyst", "cyst")
+        window.add_segment("cyst")
         window.paint("cyst", stroke := stroke_through(labels), LPS, overwrite=False)
-        window.panel.onSaveLabel()
-        assert "'cyst' is no tissue" in window.errors.pop()
-        window.segmentation.GetSegment("cyst").SetName("Necrotic core")
-        window.panel.onSaveLabel()
-        assert "voxels with another tissue" in window.errors.pop()
+        (error,) = window.submit()
+        assert "'cyst' is no tissue" in error
+        window.rename_segment("cyst", "Necrotic core")
+        (error,) = window.submit()
+        assert "voxels with another tissue" in error
         assert (len(list(tmp_path.glob("submitted/head/*/label.seg.nrrd"))), list(space.labels.iterdir())) == (2, [])
         window.paint("cyst", stroke, LPS)
-        window.panel.onSaveLabel()
+        assert window.submit() == []
         np.testing.assert_array_equal(load(space.labels / "head.nii.gz"), labels := np.where(stroke, 1, labels))
 
         # To correct a labelled study, the annotator opens its file by hand and imports the label.
-        window = SlicerWindow(monkeypatch, tmp_path / "again", url)
-        window.panel._volumeNode = window.load_volume(space.image("head"))
-        window.panel.initSample({"id": "head", "session": True}, autosegment=False)
-        window.panel.ui.labelPathLineEdit.currentPath = str(space.labels / "head.nii.gz")
-        window.panel.onImportLabel()
+        window = open_slicer(tmp_path / "again", url)
+        window.open_by_hand(space.image("head"), "head")
+        window.import_label(space.labels / "head.nii.gz")
         window.paint("oedema", stroke, LPS)
-        window.panel.onSaveLabel()
-        assert window.errors == []
+        assert window.submit() == []
         np.testing.assert_array_equal(load(space.labels / "head.nii.gz"), np.where(stroke, 2, labels))
 
 
-def test_a_workspace_of_4d_files_starts_with_its_labels_and_weights(tmp_path, monkeypatch):
+def test_a_workspace_of_4d_files_starts_with_its_labels_and_weights(tmp_path, open_slicer):
     """The stored one was staged by release 0.3.0, and its configs name classes that have since moved."""
     space, earlier = Workspace(shutil.copytree(STORED / "workspace_4d", tmp_path / "space")), STORED / "format_1"
     (space.bundle / "models").mkdir()
@@ -211,9 +216,9 @@ def test_a_workspace_of_4d_files_starts_with_its_labels_and_weights(tmp_path, mo
     (result,) = custom_nets.segment(earlier / "cases", tmp_path / "out", weights=earlier)
     with our_server(earlier / "cases", tmp_path / "space") as client:
         assert client.info()["datastore"]["completed"] == 2
-        window = SlicerWindow(monkeypatch, tmp_path / "window", client.get_server_url())
+        window = open_slicer(tmp_path / "window", client.get_server_url())
         for case in ("synthetic", "drawn"):
-            t1c = voxels_of(window.load_volume(space.image(case)), AFFINE)
+            t1c = voxels_of(window.load(space.image(case)), AFFINE)
             np.testing.assert_array_equal(t1c, load(earlier / "cases/synthetic/synthetic_t1c.nii.gz"))
             assert client.infer(MODEL_NAME, case, dict(INFER))[1]["regions"] == result["regions"]
             stored = STORED / "workspace_4d/studies/labels/final" / f"{case}.nii.gz"
@@ -221,7 +226,7 @@ def test_a_workspace_of_4d_files_starts_with_its_labels_and_weights(tmp_path, mo
     assert (space.bundle / "models/model.pt").read_bytes() == (earlier / "model.pt").read_bytes()
 
 
-def test_the_bundle_unchanged_in_the_stock_app(cohort, tmp_path, monkeypatch):
+def test_the_bundle_unchanged_in_the_stock_app(cohort, tmp_path, open_slicer):
     space = workspace_for_quick_training(tmp_path, learning_rate=0)
     assert (
         space.stage([study for study in find_studies(cohort.cases) if study.case in ("labelled", "oblique")], None)
@@ -235,16 +240,16 @@ def test_the_bundle_unchanged_in_the_stock_app(cohort, tmp_path, monkeypatch):
     with server([*command, "--conf", "sam2", "false"], tmp_path) as client:
         assert client.info()["models"][MODEL_NAME]["labels"] == TISSUES
         assert "show" not in client.info()["models"][MODEL_NAME]["config"]
-        window = SlicerWindow(monkeypatch, tmp_path / "window", client.get_server_url(), space.slicer_script)
+        window = open_slicer(tmp_path / "window", client.get_server_url(), space.slicer_script)
         assert window.next_sample("first") == "oblique"
-        assert window.scene.GetNodeByID(window.view.GetForegroundVolumeID()).GetName() == "oblique_FLAIR"
+        assert window.foreground_name() == "oblique_FLAIR"
         for case, answer in (
             ("oblique", labels := segments_of(window, OBLIQUE)),
             ("lps", answer_of(client, "", str(stacked))),
         ):
             np.testing.assert_array_equal(answer, cohort.labels[case])
-        window.segmentation.RemoveSegment("necrotic core")
-        window.panel.onSaveLabel()
+        window.remove_segment("necrotic core")
+        assert window.submit() == []
         train_from(window, client)
     np.testing.assert_array_equal(load(space.studies / "renumbered/oblique.nii.gz"), labels * (labels != 1))
     after = load_ensemble(space.bundle / "models")
