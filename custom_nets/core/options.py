@@ -27,9 +27,13 @@ def require(**paths: object) -> None:
         user_path(value, f"--{name}")
 
 
-def require_extra(module: str, extra: str) -> None:
+def require_module(module: str, install_command: str) -> None:
     if importlib.util.find_spec(module) is None:
-        raise InputError(f"this needs {module}; in the project's folder, run pip install '.[{extra}]'")
+        raise InputError(f"this needs {module}; in the project's folder, run {install_command}")
+
+
+def require_extra(module: str, extra: str) -> None:
+    require_module(module, f"pip install '.[{extra}]'")
 
 
 def output_folder(value: object, flag: str = "--output_dir") -> Path:

@@ -4,7 +4,7 @@ import shlex
 import sys
 
 from custom_nets.core.errors import raise_all
-from custom_nets.core.options import output_folder, require_extra, user_path
+from custom_nets.core.options import output_folder, require_module, user_path
 
 
 def label(
@@ -16,7 +16,7 @@ def label(
     stage_only: bool = False,
 ) -> None:
     if not stage_only:
-        require_extra("monailabel", "label")
+        require_module("monailabel", "make install-label, and use .venv-label/bin/gliomaseg")
     from custom_nets.apps.monai_label.server import HOST, serve
     from custom_nets.apps.monai_label.workspace import Workspace
     from custom_nets.studies.finding.discovery import find_studies
