@@ -1,5 +1,7 @@
 """The AU-Net's layers as single calls to oneDNN, torch's CPU library. Each pass over memory that they save counts."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
@@ -31,7 +33,7 @@ class FusedDetail(nn.Module):
 
     def __init__(self, detail: ImageDetail) -> None:
         super().__init__()
-        self.of_image, self.of_features = detail.of_image, detail.of_features
+        self.of_image, self.of_features = detail.of_image, cast(Convolution, detail.of_features)
 
     def forward(self, features: Tensor, image: Tensor) -> Tensor:
         last, total = self.of_features, self.of_image(image)

@@ -1,7 +1,7 @@
 """A faster form of the same networks, for inference only."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -39,7 +39,7 @@ def optimise_for_inference(ensemble: Ensemble, device: torch.device, bfloat16: b
                 member.bfloat16().register_forward_pre_hook(_as_bfloat16)
     for member in _local_members(ensemble):
         # Coarser levels round their sizes up themselves, and padding for them would add a sixth to the work.
-        member.multiple = member.network.arguments["input_stride"]
+        member.multiple = cast(AUNet, member.network).arguments["input_stride"]
     ensemble.optimised_for = device
     return ensemble.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
@@ -63,7 +63,7 @@ def _replace(network: nn.Module, kind: type[Layer], change: Callable[[Layer], nn
 
 def _merged(parallel: ParallelDownsampling) -> nn.Module:
     """A sum of centred convolutions is one convolution with the sum of their kernels."""
-    widest, *others = sorted(parallel.branches, key=lambda branch: -branch.kernel_size[0])
+    widest, *others = sorted(cast(list[nn.Conv3d], parallel.branches), key=lambda branch: -branch.kernel_size[0])
     for other in others:
         widest.weight.data += F.pad(other.weight.data, [(widest.kernel_size[0] - other.kernel_size[0]) // 2] * 6)
     return widest
@@ -71,7 +71,7 @@ def _merged(parallel: ParallelDownsampling) -> nn.Module:
 
 def _dense(grouped: PerSequenceConvolution) -> nn.Module:
     grouped.weight, grouped.groups = nn.Parameter(grouped.dense_kernel()), 1
-    grouped.__class__ = nn.Conv3d
+    grouped.__class__ = nn.Conv3d  # type: ignore[assignment]
     return grouped
 
 
@@ -89,5 +89,5 @@ def _direct(layer: nn.Conv3d) -> nn.Module:
 def _with_fused_relu(unit: Unit) -> nn.Module:
     if not (isinstance(unit.norm, nn.Identity) and isinstance(unit.activation, nn.ReLU)):
         return unit
-    unit.linear[-1].activation = "relu"
+    cast(Convolution, cast(nn.Sequential, unit.linear)[-1]).activation = "relu"
     return unit.linear

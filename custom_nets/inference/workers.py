@@ -77,7 +77,7 @@ class StudyWorkers:
                 torch.set_num_threads(threads)
 
     def _segment(self, index: int) -> StudyData:
-        recalled = self.output.recall(self.dataset.data[index]["study"]) if self.output else {}
+        recalled: StudyData = self.output.recall(self.dataset.data[index]["study"]) if self.output else {}
         if "result" in recalled:
             return recalled
         data = self.dataset[index] | recalled

@@ -36,7 +36,8 @@ def synthetic_head(
 
     def radius(centre: tuple, radii: tuple) -> np.ndarray:
         """1 on the surface of an ellipsoid."""
-        return np.sqrt(sum(((axis - at) / size) ** 2 for axis, at, size in zip(axes, centre, radii, strict=True)))
+        squares = (((axis - at) / size) ** 2 for axis, at, size in zip(axes, centre, radii, strict=True))
+        return np.asarray(np.sqrt(sum(squares)))
 
     folds, ragged, head = abs(texture(3.5)), texture(3), radius((0, 0, 0), (68, 84, 62))
     cortex = np.clip((head - 0.55) * 3, 0, 1)

@@ -64,4 +64,4 @@ class CascadePatchSampler(PatchSampler):
         nested = patch["label"] if self.multi_class else patch["label"][region : region + 1]
         bounds = torch.cat([torch.ones_like(nested[:1]), nested, torch.zeros_like(nested[:1])])
         one_hot = (bounds[:-1] - bounds[1:]) * patch["scanned"].any(0)
-        return {**patch, "label": one_hot.narrow(axis + 1, margin, size[axis] - 2 * margin)}
+        return {**patch, "label": one_hot.narrow(axis + 1, margin, int(size[axis]) - 2 * margin)}

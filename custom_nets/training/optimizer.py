@@ -36,7 +36,8 @@ class ConvolutionMuon(torch.optim.Optimizer):
         for group in self.param_groups:
             if not (parameters := [each for each in group["params"] if each.grad is not None]):
                 continue
-            kernels, others = defaultdict(list), []
+            kernels: dict[torch.Size, list[Tensor]] = defaultdict(list)
+            others: list[Tensor] = []
             for parameter in parameters:
                 if not (state := self.state[parameter]):
                     state.update(step=0, mean=torch.zeros_like(parameter))

@@ -61,7 +61,7 @@ def mask_on(grid: Grid, mask: np.ndarray, own_grid: Grid) -> np.ndarray:
     return (volume.on(grid) >= 0.5) & volume.covers(grid)
 
 
-def rescaled_grid(affine: np.ndarray, shape: Sequence[int], new_shape: Sequence[int]) -> Grid:
+def rescaled_grid(affine: np.ndarray, shape: Sequence[int], new_shape: Sequence[int] | np.ndarray) -> Grid:
     """The same extent with another number of voxels."""
     zoom = np.divide(shape, new_shape)
     return Grid.from_affine(tuple(map(int, new_shape)), affine @ from_matvec(np.diag(zoom), (zoom - 1) / 2))

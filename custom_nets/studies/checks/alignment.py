@@ -31,8 +31,8 @@ def gain_from_moving(scan: Scan, fixed: str, moving: str) -> float:
     def information(moved: np.ndarray) -> float:
         at = np.ravel_multi_index(tuple(moved.T), image.shape, mode="clip")
         inside = scan.brain.ravel()[at]
-        joint = np.bincount((reference * _BINS + _bin(image.ravel()[at]))[inside], minlength=_BINS**2) + 1e-9
-        joint = joint.reshape(_BINS, _BINS) / joint.sum()
+        counts = np.bincount((reference * _BINS + _bin(image.ravel()[at]))[inside], minlength=_BINS**2) + 1e-9
+        joint = counts.reshape(_BINS, _BINS) / counts.sum()
         return float((joint * np.log(joint / np.outer(joint.sum(1), joint.sum(0)))).sum())
 
     steps = np.diag(np.maximum(np.rint(_SHIFT_MM / scan.frame.spacing), 1)).astype(int)
