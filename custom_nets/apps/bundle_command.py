@@ -21,6 +21,8 @@ def tune_process() -> None:
     # Real archives break the standard in harmless ways, and these libraries remark on each file.
     warnings.filterwarnings("ignore", module="pydicom|highdicom")
     logging.getLogger("pydicom").propagate = logging.getLogger("highdicom").propagate = False
+    # The brain extraction loads deepbet's networks this way, and the user can do nothing about it.
+    warnings.filterwarnings("ignore", "`torch.jit.load` is not supported", FutureWarning)
 
 
 def prepare_bundle_command() -> None:
