@@ -105,7 +105,7 @@ def main(cases: str, variants: list[str], weights: list[str] | None) -> None:
         data = part("preprocessing")({"study": study})
         truth = regions_in_scan(data["scan"], schemes[study.case])
         for name, regions in itertools.chain(*(getattr(runner, variant)(data) for variant in variants)):
-            scores[name].append(list(map(dice, regions, truth)))
+            scores[name].append(list(map(dice, regions, truth, strict=True)))
     first = next(iter(scores))
     for name, table in scores.items():
         regions = " | ".join(f"{mean:.3f}" for mean in np.mean(table, axis=0))

@@ -69,7 +69,7 @@ def scores(folder: Path) -> Scores:
         if name != "T1c"
     ]
     raw, co_registered = (
-        list(map(dice, SCHEMES[DEFAULT_SCHEME].to_regions(read_image(path)[0][0]), truth["regions"]))
+        list(map(dice, SCHEMES[DEFAULT_SCHEME].to_regions(read_image(path)[0][0]), truth["regions"], strict=True))
         for path in (folder / "out" / case / f"{case}.nii.gz" for case in ("raw", "still"))
     )
     figures, volumes = result["regions"].values(), truth["regions"].sum(axis=(1, 2, 3)) * np.prod(SPACING) / 1000

@@ -90,7 +90,7 @@ def stages_and_fidelity(cases: Path, weights: list[str] | None, scratch: Path, s
         ours, theirs = (as_percent(each["uncertainty"]["ensemble_entropy"]).astype(int) for each in (data, reference))
         same_lesions = len(data["result"]["lesions"]) == len(reference["result"]["lesions"])
         close = np.mean(abs(ours - theirs)[:, data["scan"].brain] <= 2)
-        agreement.append([min(map(dice, data["regions"], reference["regions"])), close, same_lesions])
+        agreement.append([min(map(dice, data["regions"], reference["regions"], strict=True)), close, same_lesions])
 
     print(*(f"{name:28}{np.median(each):6.2f} s" for name, each in seconds.items()), sep="\n")
     print(f"{'floor of the networks':28}{np.median(flops) / convolution_rate():6.2f} s")

@@ -46,7 +46,7 @@ class Segmentation:
     _pictures: dict[str, str]
 
     @classmethod
-    def from_pipeline(cls, data: StudyData, provenance: Mapping[str, Any]) -> "Segmentation":
+    def from_pipeline(cls, data: StudyData, provenance: Mapping[str, Any]) -> Segmentation:
         frame, percent = data["scan"].frame, as_percent(next(iter(data["uncertainty"].values())))
 
         def by_region(maps: Iterable[np.ndarray]) -> dict[str, Nifti1Image]:

@@ -35,7 +35,7 @@ class Segmenter:
 
     def __call__(
         self, *, t1: Any = None, t1c: Any = None, t2: Any = None, flair: Any = None, case: str = "study"
-    ) -> "Segmentation":
+    ) -> "Segmentation":  # noqa: UP037 (unquoted, inspect.signature would raise NameError)
         """Each image is a path, a nibabel NIfTI image or a SimpleITK image. ``case`` names the study in messages."""
         from custom_nets.apps.given_images import make_study  # ``import custom_nets`` loads neither NumPy nor torch.
         from custom_nets.apps.segmentation import Segmentation

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from custom_nets.training import TrainingJob
 
 
-def calibrate_run(job: "TrainingJob", studies: Sequence["Study"], **options: Any) -> None:
+def calibrate_run(job: TrainingJob, studies: Sequence[Study], **options: Any) -> None:
     """Runs the calibration's config with these ``options``, and gives the run's weights file the result."""
     with job.replacing_weights() as calibrated:
         calibrate(calibrated.parent, calibrated, weights=calibrated.parent, studies=studies, **options)

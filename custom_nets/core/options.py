@@ -4,11 +4,9 @@ import importlib.util
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeVar
 
 from custom_nets.core.errors import InputError
 
-T = TypeVar("T")
 PathLike = str | os.PathLike[str]
 
 
@@ -52,7 +50,7 @@ def new_file(value: object, flag: str = "--output_file") -> Path:
     return output_folder(path.parent, flag) / path.name
 
 
-def choice(options: Mapping[str, T], name: object, flag: str) -> T:
+def choice[T](options: Mapping[str, T], name: object, flag: str) -> T:
     if (key := str(selected(name)).lower()) not in options:
         raise InputError(f"{flag} is {name!r}; choose one of {', '.join(options)}")
     return options[key]

@@ -3,12 +3,10 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
-def prefetch(prepare: Callable[[Any], T], items: Iterable[Any], threads: int = 1) -> Generator[Future[T], None, None]:
+def prefetch[T](prepare: Callable[[Any], T], items: Iterable[Any], threads: int = 1) -> Generator[Future[T]]:
     """A future for each item in turn. An error is raised by its own future, where MONAI's thread would swallow it."""
     pool, started = ThreadPoolExecutor(threads), deque[Future[T]]()
     try:

@@ -109,7 +109,7 @@ def _our_summary(case: str, prediction: Path) -> dict[str, Any]:
     try:
         summary = json.loads(prediction.with_name(f"{case}.json").read_bytes())
         return summary if summary["outputs"][prediction.name] else {}
-    except (OSError, ValueError, LookupError, TypeError):
+    except OSError, ValueError, LookupError, TypeError:
         return {}
 
 

@@ -62,7 +62,7 @@ def read_table(content: bytes) -> list[list[tuple[str, str]]] | None:
             titles, *rows = csv.reader(io.StringIO(content.decode("utf-8-sig"), newline=""), delimiter=delimiter)
             if "case" in titles:
                 return [list(zip_longest(titles, cells, fillvalue="")) for cells in rows]
-    except (ValueError, csv.Error):
+    except ValueError, csv.Error:
         pass
     return None
 

@@ -30,7 +30,7 @@ class Correction:
     grid: Grid
 
     @classmethod
-    def read(cls, path: Path) -> "Correction":
+    def read(cls, path: Path) -> Correction:
         try:
             return cls(path, path.read_bytes(), *read_labels(path))
         except InputError as error:

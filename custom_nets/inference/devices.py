@@ -2,15 +2,12 @@
 
 import os
 from collections.abc import Sequence
-from typing import TypeVar
 
 import ignite.distributed as idist
 import torch
 
 from custom_nets.core.errors import InputError
 from custom_nets.core.options import switch
-
-T = TypeVar("T")
 
 
 def choose_device(name: str | torch.device) -> torch.device:
@@ -41,12 +38,12 @@ def join_process_group(device: str | torch.device) -> None:
         os.environ.update(slurm)
 
 
-def own_share(studies: Sequence[T]) -> Sequence[T]:
+def own_share[T](studies: Sequence[T]) -> Sequence[T]:
     """Under ``torchrun``, the studies that fall to this process; otherwise all."""
     return studies[idist.get_rank() :: idist.get_world_size()]
 
 
-def gather(share: T) -> list[T]:
+def gather[T](share: T) -> list[T]:
     """Every process's ``share``, by rank. It returns when all have called it."""
     shares = [share] * idist.get_world_size()
     if len(shares) > 1:

@@ -24,27 +24,27 @@ if TYPE_CHECKING:
 class StudyData(TypedDict, total=False):
     """In the order in which the pipeline adds the keys. Three channels are always WT, TC and ET."""
 
-    study: "Study"
+    study: Study
     """The files."""
-    degradation: "Degradation"
+    degradation: Degradation
     """When calibrating: how to make this copy of the study poorer."""
-    raw_scan: "RawScan"
+    raw_scan: RawScan
     """Raw studies only: each sequence on its own grid, with its registration and the brain mask."""
     preparation: dict[str, Any]
     """Raw studies only: what was done, for the summary."""
-    scan: "Scan"
+    scan: Scan
     """The checked sequences on the scan grid."""
     image: Tensor
     """float32 (4, x, y, z) on the model grid: z-scores, and zero where nothing was scanned."""
-    correction: "Correction"
+    correction: Correction
     """The study's label file in the output folder, if someone has edited it."""
-    samples: "RunningSummary"
+    samples: RunningSummary
     """Of every member's answer to every augmented copy, on the model grid."""
     fused: Tensor
     """float32 (3, x, y, z) on the model grid: the samples' mean probability or share of votes."""
     marginals: Tensor
     """With a CRF only: its probabilities, like ``fused``."""
-    probabilities: "ScanMaps"
+    probabilities: ScanMaps
     """float32 (3, x, y, z) on the scan grid, by index or ``np.asarray``. Not calibrated; the labels follow these."""
     regions: np.ndarray
     """Boolean (3, x, y, z) on the scan grid: nested, and post-processed."""
@@ -52,9 +52,9 @@ class StudyData(TypedDict, total=False):
     """uint8 (x, y, z) on the file grid."""
     label_scheme: str
     """The name of the scheme of ``labels``."""
-    calibration: "Calibration | None"
+    calibration: Calibration | None
     """The one that holds for this study and these settings, if the weights have it."""
-    calibrated_probabilities: "ScanMaps"
+    calibrated_probabilities: ScanMaps
     """Like ``probabilities``, after the calibration's temperatures. Users are given these."""
     uncertainty: dict[str, np.ndarray]
     """By measure: float32 (3, x, y, z) on the scan grid, in bits."""
@@ -62,5 +62,5 @@ class StudyData(TypedDict, total=False):
     """The study's summary, as its JSON file holds it."""
     model_labels: np.ndarray
     """With a correction only, which replaces ``regions`` and ``labels``: the latter as the model made them."""
-    observation: "Observation"
+    observation: Observation
     """When calibrating: how the result compares with the study's labels."""

@@ -1,7 +1,7 @@
 """A faster form of the same networks, for inference only."""
 
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -14,8 +14,6 @@ from custom_nets.networks import AUNet, Ensemble, WindowedMember
 from custom_nets.networks.aunet.blocks import ImageDetail, ParallelDownsampling, SubvoxelHead
 from custom_nets.networks.aunet.inception import PerSequenceConvolution
 from custom_nets.networks.layers import Unit
-
-Layer = TypeVar("Layer", bound=nn.Module)
 
 
 def optimise_for_inference(ensemble: Ensemble, device: torch.device, bfloat16: bool | str = False) -> Ensemble:
@@ -54,7 +52,7 @@ def _as_bfloat16(_: nn.Module, inputs: tuple[Tensor]) -> Tensor:
     return inputs[0].to(torch.bfloat16, memory_format=torch.channels_last_3d)
 
 
-def _replace(network: nn.Module, kind: type[Layer], change: Callable[[Layer], nn.Module]) -> None:
+def _replace[Layer: nn.Module](network: nn.Module, kind: type[Layer], change: Callable[[Layer], nn.Module]) -> None:
     """Every layer of exactly this ``kind``: a subclass may compute something else."""
     for name, layer in list(network.named_modules()):
         if type(layer) is kind:

@@ -104,5 +104,5 @@ class WindowedMember(Member):
 
     @torch.jit.unused
     def _slide(self, image: Tensor) -> Tensor:
-        window = list(map(min, self.window, image.shape[2:]))
+        window = list(map(min, self.window, image.shape[2:], strict=True))
         return cast(Tensor, sliding_window_inference(image, window, 1, self.network, self.overlap, mode="gaussian"))

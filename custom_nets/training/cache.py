@@ -113,7 +113,7 @@ class CaseCache:
         file = self.folder / f"{_digest(digest, self.settings, __version__)}.npy"
         try:
             return _open(study, file, digest, scheme)
-        except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile):  # Absent or damaged.
+        except OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile:  # Absent or damaged.
             self._write(study, scheme, file)
             return _open(study, file, digest, scheme)
 

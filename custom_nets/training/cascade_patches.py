@@ -55,7 +55,7 @@ class CascadePatchSampler(PatchSampler):
         if region:
             points = case.region_voxels()[region - 1]
             low, high = np.maximum(points.min(0) - BOX_MARGIN, 0), points.max(0) + 1 + BOX_MARGIN
-            volumes = volumes[:, *map(slice, low, high)]
+            volumes = volumes[:, *map(slice, low, high, strict=True)]
         axis, shape, margin = view.slice_axis, volumes.shape[1:], view.network.margin
         size = np.where(np.arange(3) == axis, self.size, plane)
         lowest, highest = centre_range(np.where(np.arange(3) == axis, 1, size), shape)

@@ -122,5 +122,5 @@ def centre_range(size: np.ndarray, shape: Sequence[int]) -> tuple[np.ndarray, np
 def _read_block(volumes: Tensor, start: np.ndarray, stop: np.ndarray) -> tuple[Tensor, np.ndarray, np.ndarray]:
     """The sequences and the regions as float32 (7, x, y, z), as far as the box lies in the case, and those bounds."""
     low, high = np.clip([start, stop], 0, volumes.shape[1:]).astype(int)
-    block = volumes[:, *map(slice, low, high)]
+    block = volumes[:, *map(slice, low, high, strict=True)]
     return torch.cat([block[:-1], regions_from_depth(block[-1]).to(block.dtype)]).float(), low, high

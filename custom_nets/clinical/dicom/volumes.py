@@ -29,7 +29,7 @@ class Volume:
     grid: Grid
     padding: np.ndarray | None = None
 
-    def moved(self, motion: np.ndarray) -> "Volume":
+    def moved(self, motion: np.ndarray) -> Volume:
         """The same voxels after a rigid ``motion`` (4, 4) in RAS millimetres."""
         return replace(self, grid=Grid.from_affine(self.grid.shape, motion @ self.grid.affine))
 
@@ -128,7 +128,7 @@ def _pixels(series: Series) -> np.ndarray:
 
     try:
         return np.stack(list(map(rescaled, series.slices))).T
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except Exception:  # Each decoder has errors of its own.
         raise InputError(f"the pixels of {series.name} are damaged or in colour; export it again") from None

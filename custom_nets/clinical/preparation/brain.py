@@ -27,7 +27,7 @@ def extract_brain(head: np.ndarray) -> np.ndarray:
     extractor = copy.copy(_extractor())  # It keeps the head's box between its steps, and other threads use it too.
     try:
         return extractor.postprocess(extractor.run_model(head) > 0.5)
-    except (ValueError, AssertionError):
+    except ValueError, AssertionError:
         return np.zeros(head.shape, bool)
 
 

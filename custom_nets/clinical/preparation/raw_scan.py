@@ -39,7 +39,7 @@ class RawScan:
     restored_ml: float = 0
 
     @classmethod
-    def read(cls, study: RawStudy) -> "RawScan":
+    def read(cls, study: RawStudy) -> RawScan:
         if study.problem:
             raise study.error(study.problem)
         if study.contrast_unknown and study.brain_mask:

@@ -82,7 +82,7 @@ class Appearance:
     precision: np.ndarray
 
     @classmethod
-    def fit(cls, studies: Sequence[Features], shrinkage: float = 0.1) -> "Appearance":
+    def fit(cls, studies: Sequence[Features], shrinkage: float = 0.1) -> Appearance:
         samples = np.array([[features[pair] for pair in PAIRS] for features in studies])
         means = samples.mean(axis=0)
         covariance = np.cov((samples - means).reshape(-1, means.shape[1]).T)

@@ -17,7 +17,7 @@ def read_summary(folder: Path) -> dict[str, Any] | None:
     try:
         summary = json.loads((folder / f"{folder.name}.json").read_bytes())
         return summary if {"case", "regions", "inputs", "outputs", "weights", "settings"} <= summary.keys() else None
-    except (OSError, ValueError, AttributeError):
+    except OSError, ValueError, AttributeError:
         return None
 
 

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
 from custom_nets.core.errors import InputError
 from custom_nets.core.options import PathLike, user_path
@@ -18,7 +17,6 @@ from custom_nets.studies.finding.unused import ARCHIVE, NAMING, OTHER_FORMAT, is
 from custom_nets.studies.study import Source, Study
 
 _MOST_VISITS = 8
-AnyStudy = TypeVar("AnyStudy", bound=Study)
 
 
 class NoStudies(InputError):
@@ -128,7 +126,7 @@ def _named_study(files: dict[str, Path]) -> Study:
     return Study(case, {sequence: Source(path) for sequence, path in files.items()}, patient=patient_of(case))
 
 
-def restrict_sequences(study: AnyStudy, wanted: tuple[str, ...], optional: bool = False) -> AnyStudy:
+def restrict_sequences[AnyStudy: Study](study: AnyStudy, wanted: tuple[str, ...], optional: bool = False) -> AnyStudy:
     images = {name: study.images[name] for name in SEQUENCES if name in wanted and name in study.images}
     missing = [name for name in wanted if name not in images]
     if study.problem is None and missing and not (optional and images):

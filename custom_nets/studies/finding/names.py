@@ -141,7 +141,7 @@ def day_in(text: str) -> int | None:
     """The day of the last date in ``text`` that is written as 2021-03-04 or 20210304."""
     try:
         return date.fromisoformat(re.findall(r"(?<!\d)(?:19|20)\d\d-?\d\d-?\d\d(?!\d)", text)[-1]).toordinal()
-    except (IndexError, ValueError):
+    except IndexError, ValueError:
         return None
 
 

@@ -56,7 +56,7 @@ class Frame:
     box: Box
 
     @classmethod
-    def whole(cls, grid: Grid) -> "Frame":
+    def whole(cls, grid: Grid) -> Frame:
         return cls(grid, tuple(slice(0, size) for size in grid.shape))
 
     @cached_property

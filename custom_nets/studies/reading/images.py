@@ -38,7 +38,7 @@ class Grid:
     header: Any
 
     @classmethod
-    def from_affine(cls, shape: tuple[int, ...], affine: np.ndarray) -> "Grid":
+    def from_affine(cls, shape: tuple[int, ...], affine: np.ndarray) -> Grid:
         header = nib.Nifti1Header()
         header.set_data_shape(shape)
         header.set_qform(affine, "scanner")

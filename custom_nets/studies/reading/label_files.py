@@ -63,7 +63,7 @@ def settle_schemes(
             return study.error(f"{found}, which could be {' or '.join(fitting)}; say which by {flag}")
         return study.error(f"{found}, which fit no scheme; renumber them as 1 necrotic core, 2 oedema, 3 enhancing")
 
-    return list(map(settle, studies, values, known))
+    return list(map(settle, studies, values, known, strict=True))
 
 
 def _is_mask_read_as_core(values: frozenset[int], scheme: LabelScheme) -> bool:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -15,7 +14,6 @@ from custom_nets.studies.study import Source, Study
 
 EXTENT_LIMITS_MM = (16, 400)
 _FEW_GAPS = 0.002
-T = TypeVar("T")
 
 
 @dataclass(eq=False)
@@ -57,7 +55,7 @@ def aligned_volumes(study: Study) -> tuple[dict[str, tuple[np.ndarray, np.ndarra
     return _read_aligned(study, lambda voxels, *_: voxels)
 
 
-def _read_aligned(
+def _read_aligned[T](
     study: Study, keep: Callable[[np.ndarray, np.ndarray, Grid], T]
 ) -> tuple[dict[str, tuple[T, np.ndarray]], Grid, dict[Path, Grid]]:
     """The same with only what ``keep`` makes of the intensities, so that one file at a time is in memory."""

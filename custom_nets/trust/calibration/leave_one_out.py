@@ -96,7 +96,7 @@ def _held_out(
         **_interval_figures(constant_ends, volumes, truth, "_of_constant"),
         "error_auroc": [auroc(*_by_confidence(counts)[:, ::-1]) for counts in case.counts],
         "error_auroc_of_boundary": case.boundary_auroc,
-        "calibration_error": list(map(_gaps, case.counts, model.temperatures)),
+        "calibration_error": list(map(_gaps, case.counts, model.temperatures, strict=True)),
         "calibration_error_before": [_gaps(counts, 1.0) for counts in case.counts],
     }
 
