@@ -4,11 +4,9 @@ import importlib.util
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeVar
 
 from custom_nets.core.errors import InputError
 
-T = TypeVar("T")
 PathLike = str | os.PathLike[str]
 
 
@@ -27,9 +25,13 @@ def require(**paths: object) -> None:
         user_path(value, f"--{name}")
 
 
-def require_extra(module: str, extra: str) -> None:
+def require_module(module: str, install_command: str) -> None:
     if importlib.util.find_spec(module) is None:
-        raise InputError(f"this needs {module}; in the project's folder, run pip install '.[{extra}]'")
+        raise InputError(f"this needs {module}; in the project's folder, run {install_command}")
+
+
+def require_extra(module: str, extra: str) -> None:
+    require_module(module, f"pip install '.[{extra}]'")
 
 
 def output_folder(value: object, flag: str = "--output_dir") -> Path:
@@ -48,7 +50,7 @@ def new_file(value: object, flag: str = "--output_file") -> Path:
     return output_folder(path.parent, flag) / path.name
 
 
-def choice(options: Mapping[str, T], name: object, flag: str) -> T:
+def choice[T](options: Mapping[str, T], name: object, flag: str) -> T:
     if (key := str(selected(name)).lower()) not in options:
         raise InputError(f"{flag} is {name!r}; choose one of {', '.join(options)}")
     return options[key]

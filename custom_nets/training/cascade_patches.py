@@ -55,7 +55,7 @@ class CascadePatchSampler(PatchSampler):
         if region:
             points = case.region_voxels()[region - 1]
             low, high = np.maximum(points.min(0) - BOX_MARGIN, 0), points.max(0) + 1 + BOX_MARGIN
-            volumes = volumes[:, *map(slice, low, high)]
+            volumes = volumes[:, *map(slice, low, high, strict=True)]
         axis, shape, margin = view.slice_axis, volumes.shape[1:], view.network.margin
         size = np.where(np.arange(3) == axis, self.size, plane)
         lowest, highest = centre_range(np.where(np.arange(3) == axis, 1, size), shape)
@@ -64,4 +64,4 @@ class CascadePatchSampler(PatchSampler):
         nested = patch["label"] if self.multi_class else patch["label"][region : region + 1]
         bounds = torch.cat([torch.ones_like(nested[:1]), nested, torch.zeros_like(nested[:1])])
         one_hot = (bounds[:-1] - bounds[1:]) * patch["scanned"].any(0)
-        return {**patch, "label": one_hot.narrow(axis + 1, margin, size[axis] - 2 * margin)}
+        return {**patch, "label": one_hot.narrow(axis + 1, margin, int(size[axis]) - 2 * margin)}

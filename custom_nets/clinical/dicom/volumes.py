@@ -29,7 +29,7 @@ class Volume:
     grid: Grid
     padding: np.ndarray | None = None
 
-    def moved(self, motion: np.ndarray) -> "Volume":
+    def moved(self, motion: np.ndarray) -> Volume:
         """The same voxels after a rigid ``motion`` (4, 4) in RAS millimetres."""
         return replace(self, grid=Grid.from_affine(self.grid.shape, motion @ self.grid.affine))
 
@@ -61,7 +61,7 @@ def mask_on(grid: Grid, mask: np.ndarray, own_grid: Grid) -> np.ndarray:
     return (volume.on(grid) >= 0.5) & volume.covers(grid)
 
 
-def rescaled_grid(affine: np.ndarray, shape: Sequence[int], new_shape: Sequence[int]) -> Grid:
+def rescaled_grid(affine: np.ndarray, shape: Sequence[int], new_shape: Sequence[int] | np.ndarray) -> Grid:
     """The same extent with another number of voxels."""
     zoom = np.divide(shape, new_shape)
     return Grid.from_affine(tuple(map(int, new_shape)), affine @ from_matvec(np.diag(zoom), (zoom - 1) / 2))
@@ -133,7 +133,7 @@ def _pixels(series: Series) -> np.ndarray:
 
     try:
         return np.stack(list(map(rescaled, series.slices))).T
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except Exception:  # Each decoder has errors of its own.
         raise InputError(f"the pixels of {series.name} are damaged or in colour; export it again") from None
