@@ -1,6 +1,5 @@
 """A study as the scanner left it."""
 
-import functools
 import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -91,22 +90,18 @@ def summary_of(source: Source) -> str:
 
 
 def identify(series: Series, shared_uid: bool = False) -> RawStudy:
-    """The study that a series belongs to, as yet without images. Its name and patient are pseudonyms."""
+    """The study that a series belongs to, as yet without images. Its name and patient are pseudonyms.
+
+    Weights and training runs know their patients by these, so the formula must stay.
+    """
     uid = series.first.text("StudyInstanceUID") or series.first.text("SeriesInstanceUID")
-    person, day = series.patient if any(series.patient) else (uid,), day_in(series.date)
-    pseudonym = _slow_digest(*person)
+    person, day = series.first_known_as if any(series.patient) else (uid,), day_in(series.date)
     return RawStudy(
-        f"study-{_digest(uid, *(pseudonym, series.date) * shared_uid)[:10]}",
-        patient=f"patient-{pseudonym[:10]}",
+        f"study-{_digest(uid, *(*person, series.date) * shared_uid)[:10]}",
+        patient=f"patient-{_digest(*person)[:10]}",
         # The shift is the same for all of a patient's studies, so it hides their dates and keeps their intervals.
-        day=day and day + int(pseudonym[-6:], 16),
+        day=day and day + int(_digest("shift", *person)[:6], 16),
     )
-
-
-@functools.cache
-def _slow_digest(*parts: str) -> str:
-    """IDs and birth dates are so few that a quick digest could be undone by trying them all."""
-    return hashlib.scrypt("\n".join(parts).encode(), salt=b"gliomaseg", n=1 << 14, r=8, p=1).hex()
 
 
 def _digest(*parts: str) -> str:

@@ -420,6 +420,12 @@ def test_two_spellings_of_a_name_are_one_patient_if_the_id_is_a_real_one(add_ser
     assert (abs(first.day - second.day) == 1) == (patients == 1)
 
 
+def test_a_pseudonym_stays_that_of_earlier_releases_when_a_later_visit_spells_the_name_otherwise(add_series, tmp_path):
+    add_series("T2", StudyDate="20200101", StudyInstanceUID="2.25.1")
+    add_series("T2", StudyDate="20210101", StudyInstanceUID="2.25.2", PatientName="Another^Spelling")
+    assert [study.patient for study in find_raw_studies(tmp_path, "T2")] == ["patient-82a80aa390"] * 2
+
+
 def test_series_of_one_id_and_day_but_two_names_are_marked(add_series, tmp_path):
     add_series("T1c")
     add_series("FLAIR", PatientName="Other^Person")

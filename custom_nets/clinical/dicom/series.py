@@ -79,6 +79,7 @@ class Series(Source):
         label: the series number, with a letter if several share it. Users name a series by this.
         slices: in order along their normal.
         description: as the scanner has it, so it may name the patient. Show only the ``summary``.
+        first_known_as: the ``identity`` of its patient's earliest series in the tree.
         lost_files: how many of its files lack a place in space, as damaged ones do.
     """
 
@@ -86,6 +87,7 @@ class Series(Source):
     label: str
     slices: Sequence[Slice] = field(repr=False, compare=False)
     description: str = field(repr=False)
+    first_known_as: tuple[str, ...] = field(default=(), repr=False)
     lost_files: int = 0
 
     def __str__(self) -> str:
@@ -110,6 +112,12 @@ class Series(Source):
     @property
     def files(self) -> list[DicomFile]:
         return list(dict.fromkeys(each.file for each in self.slices))
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """The patient as this series spells it."""
+        keywords = ("PatientID", "PatientName", "PatientBirthDate")
+        return tuple(self.first.text(keyword).strip("^ ").casefold() for keyword in keywords)
 
     @property
     def patient_name(self) -> str:
@@ -172,7 +180,8 @@ def sort_into_series(slices: Iterable[Slice], lost_files: Mapping[str | None, in
         ordered = sorted(stack, key=lambda each: each.numbers("ImagePositionPatient") @ stack[0].normal)
         lost = lost_files.get(stack[0].text("SeriesInstanceUID"), 0)
         found.append(Series(path=root, label="", slices=ordered, description=description, lost_files=lost))
-    return number_series(found)
+    earliest = {each.patient: each.identity for each in sorted(found, key=lambda each: each.date, reverse=True)}
+    return number_series([replace(each, first_known_as=earliest[each.patient]) for each in found])
 
 
 def _echoes(slices: list[Slice]) -> list[list[Slice]]:
