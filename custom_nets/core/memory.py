@@ -6,7 +6,8 @@ import platform
 _M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = 1, -1, -3, -8
 _SETTINGS = {
     _M_TRIM_THRESHOLD: 2**31 - 1,
-    _M_MMAP_THRESHOLD: 2**31 - 1,
+    # Larger blocks are rare. Kept, they would leave gaps that add up to a gigabyte.
+    _M_MMAP_THRESHOLD: 64 << 20,
     # A further thread's own arena could not keep more than 64 MB in one piece.
     _M_ARENA_MAX: 1,
     # Aligning a tensor leaves slivers beside it. Kept in the fast bins, they would stop its place from being reused.

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from custom_nets.core.errors import InputError
+from custom_nets.core.memory import return_freed_memory
 from custom_nets.core.options import count
 from custom_nets.inference.warping import draw_flips, draw_warp, warp_volumes
 from custom_nets.networks import Member
@@ -80,11 +81,13 @@ class MonteCarlo:
             )
         with_brain = torch.cat([image, brain[None]])
         for draw in range(-(-self.draws // members)):
+            return_freed_memory()  # Each draw's tensors have other sizes than the last one's.
             random = np.random.RandomState([self.seed, index, draw])
             warp, flips = draw_warp(random, augmentation), draw_flips(random, augmentation)
             size, centre = _turned_box(brain.cpu().numpy(), warp)
             noisy, inside = _with_noise(warp_volumes(with_brain, warp, size, shift=warp @ centre), deviation, random)
             answer = torch.cat([_flipped_pass(member, noisy, flips) * inside, inside[None]])
+            return_freed_memory()
             back = warp_volumes(answer, np.linalg.inv(warp), tuple(brain.shape), shift=-centre)
             yield (back[:-1] / back[-1].clamp(min=1e-3)).clamp_(max=1), back[-1] > 1e-3
 
