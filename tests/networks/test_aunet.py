@@ -73,9 +73,10 @@ def test_the_fast_runtime_computes_the_same():
 
 @pytest.mark.parametrize("kind", ["member_3d", "member_2_5d"])
 @pytest.mark.parametrize(("bfloat16", "tolerance"), [(False, 1e-5), (True, 0.01)])
-def test_the_fast_form_of_a_shipped_member_needs_no_padding(kind, bfloat16, tolerance):
+def test_the_fast_form_of_a_compact_member_needs_no_padding(kind, bfloat16, tolerance):
     torch.manual_seed(0)
-    member, image = configured(kind, "shipped").eval(), torch.randn(1, 4, 32, 16, 48)
+    network = AUNet(**configured(kind).network.arguments | {"detail_channels": 32})
+    member, image = WindowedMember(network, multiple=16).eval(), torch.randn(1, 4, 32, 16, 48)
     torch.nn.init.normal_(member.network.head.logits.weight, std=0.3)  # Subvoxels start alike.
     with torch.no_grad():
         fast = optimise_for_inference(Ensemble([deepcopy(member)]), torch.device("cpu"), bfloat16)
