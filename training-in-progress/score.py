@@ -3,6 +3,7 @@
 python score.py COHORT NAME WEIGHTS ...
 python score.py
 
+It starts once a file named ``finished`` lies beside the weights, so that it can read the cases while they train.
 Post-processing is fixed: lesions from 50 mm3, and enhancing tumour from 100 mm3. A region under 1 mL is left out of
 the means, so that no empty region decides.
 """
@@ -32,7 +33,7 @@ from custom_nets.studies.reading.label_files import regions_in_scan
 from custom_nets.studies.reading.scan import Scan, read_scan
 from custom_nets.trust.calibration.degradation import thicken
 
-SCORES, CONTROL, SLICE_MM = Path(__file__).with_name("scores"), "control", 5
+SCORES, CONTROL, SLICE_MM = Path("scores"), "control", 5
 
 
 @torch.no_grad()
