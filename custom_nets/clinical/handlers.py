@@ -37,7 +37,7 @@ def on_grid_of(name: str, data: StudyData, maps: np.ndarray) -> np.ndarray:
 class RawPreparedHandler(PreparedHandler):
     def sequences(self, data: StudyData) -> Iterator[tuple[str, np.ndarray]]:
         raw, scan = data["raw_scan"], data["scan"]
-        grid = Grid.from_affine(scan.brain.shape, scan.frame.affine)
+        grid = scan.frame.own_grid
         for name in raw.volumes:
             yield name, raw.registered(name).on(grid) * raw.registered(name).shows(grid)
 

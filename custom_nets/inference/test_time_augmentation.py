@@ -79,12 +79,12 @@ class MonteCarlo:
                 "these weights were trained without augmentation, so every Monte Carlo draw would be the same; "
                 "leave out --tta, or set tta_augmentation"
             )
-        with_brain = torch.cat([image, brain[None]])
+        with_brain, surface = torch.cat([image, brain[None]]), _surface(brain.cpu().numpy())
         for draw in range(-(-self.draws // members)):
             return_freed_memory()  # Each draw's tensors have other sizes than the last one's.
             random = np.random.RandomState([self.seed, index, draw])
             warp, flips = draw_warp(random, augmentation), draw_flips(random, augmentation)
-            size, centre = _turned_box(brain.cpu().numpy(), warp)
+            size, centre = _turned_box(surface, warp)
             noisy, inside = _with_noise(warp_volumes(with_brain, warp, size, shift=warp @ centre), deviation, random)
             answer = torch.cat([_flipped_pass(member, noisy, flips) * inside, inside[None]])
             return_freed_memory()
@@ -92,9 +92,13 @@ class MonteCarlo:
             yield (back[:-1] / back[-1].clamp(min=1e-3)).clamp_(max=1), back[-1] > 1e-3
 
 
-def _turned_box(brain: np.ndarray, warp: np.ndarray) -> tuple[tuple[int, ...], np.ndarray]:
+def _surface(brain: np.ndarray) -> np.ndarray:
+    """(n, 3): the offsets of the brain's surface from the image's centre."""
+    return np.argwhere(np.diff(brain, prepend=False, append=False)) - (np.array(brain.shape) - 1) / 2
+
+
+def _turned_box(surface: np.ndarray, warp: np.ndarray) -> tuple[tuple[int, ...], np.ndarray]:
     """The size of a box that holds all of the warped brain, and the offset of its centre."""
-    surface = np.argwhere(np.diff(brain, prepend=False, append=False)) - (np.array(brain.shape) - 1) / 2
     turned = surface @ np.linalg.inv(warp).T
     low, high = turned.min(axis=0) - 1, turned.max(axis=0) + 1
     return tuple(np.rint(high - low + 1).astype(int).tolist()), (low + high) / 2

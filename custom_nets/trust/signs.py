@@ -32,9 +32,9 @@ def read_signs(data: StudyData) -> Signs:
     regions, box = (probabilities > 0.5) & possible, bounding_box(possible.any(axis=0))
     expected, confidence, outside = [], [], []
     for probability, found, among in zip(probabilities[:, *box], regions[:, *box], possible[:, *box], strict=True):
-        size, mass = np.count_nonzero(found), probability[among].sum()
-        expected.append((2 * probability[found].sum() + _EMPTY_REGION_VOXELS) / (size + mass + _EMPTY_REGION_VOXELS))
-        confidence.append(probability[found].mean() if size else 0.5)
+        inside, size, mass = probability[found], np.count_nonzero(found), probability[among].sum()
+        expected.append((2 * inside.sum() + _EMPTY_REGION_VOXELS) / (size + mass + _EMPTY_REGION_VOXELS))
+        confidence.append(inside.mean() if size else 0.5)
         outside.append(np.count_nonzero((probability > _PROBABLE) & among & ~dilate(found, _RIM_VOXELS)))
     agreement = samples.sample_dice(regions)
     dice = {

@@ -10,7 +10,7 @@ from scipy import ndimage
 from custom_nets.clinical.dicom.volumes import Volume, rescaled_grid
 from custom_nets.core.morphology import bounding_box
 from custom_nets.studies.reading.frame import Frame
-from custom_nets.studies.reading.images import Grid, as_itk
+from custom_nets.studies.reading.images import as_itk
 
 # Coarse to fine: the voxel size in millimetres, the voxels sampled, and the optimiser's first and last step.
 _LEVELS = ((4, 6_000, 4.0, 0.1), (2, 20_000, 1.0, 0.03), (1, 50_000, 0.3, 0.02))
@@ -31,7 +31,7 @@ class Target:
         # Across thick slices the brain's surface and the skull are the only sharp edges, so the masks reach to both.
         box = Frame(fixed.grid, bounding_box(brain, _MASK_MM // 2))
         near = ndimage.uniform_filter(box.crop(brain).astype(np.float32), _MASK_MM)
-        grid = Grid.from_affine(near.shape, box.affine)
+        grid = box.own_grid
         images, masks = _pyramid(Volume(box.crop(_clipped(fixed.voxels)), grid)), _pyramid(Volume(near, grid))
         self.levels = list(zip(images, (mask > 0.05 for mask in masks), strict=True))
 

@@ -37,7 +37,6 @@ from custom_nets.inference.keys import StudyData
 from custom_nets.inference.model_grid import model_size
 from custom_nets.studies.checks.plausibility import Finding
 from custom_nets.studies.reading.frame import Frame
-from custom_nets.studies.reading.images import Grid
 from custom_nets.studies.reading.scan import Scan, foreground_of
 
 logger = logging.getLogger("custom_nets.results")
@@ -145,7 +144,7 @@ class RestoreLesiond(PreparationStepd):
         if raw.brain_source != _EXTRACTED:
             return
         brain, box = raw.around_brain(LESION_REACH_MM)
-        grid, restored = Grid.from_affine(brain.shape, box.affine), np.zeros_like(brain)
+        grid, restored = box.own_grid, np.zeros_like(brain)
         for name in {"FLAIR", "T1c"} & raw.volumes.keys():
             restored |= lesion_beyond(brain, raw.whole(name, grid))
         restored &= raw.reference.covers(grid)
@@ -161,7 +160,7 @@ class CheckCoveraged(PreparationStepd):
 
     def findings(self, raw: RawScan) -> Iterator[Finding]:
         brain, box = raw.around_brain(margin_mm=1)
-        grid, inner = Grid.from_affine(brain.shape, box.affine), ndimage.minimum_filter(brain, 7)
+        grid, inner = box.own_grid, ndimage.minimum_filter(brain, 7)
         for name in raw.volumes:
             share = raw.registered(name).shows(grid)[inner if inner.any() else brain].mean()
             if share < POOR_COVERAGE:
@@ -196,7 +195,7 @@ def _scan_of(raw: RawScan) -> Scan:
     brain = raw.brain.on(raw.reference.grid) >= 0.5
     frame = Frame(raw.reference.grid, bounding_box(brain))
     brain = np.ascontiguousarray(frame.crop(brain))
-    images = raw.z_scores(Grid.from_affine(brain.shape, frame.affine), brain)
+    images = raw.z_scores(frame.own_grid, brain)
     volume_ml = np.count_nonzero(brain) * frame.voxel_mm3 / 1000
     return Scan(
         raw.study,

@@ -78,6 +78,12 @@ class Frame:
         corner = from_matvec(np.eye(3), [axis.start for axis in self.box])
         return self.grid.affine @ corner @ inv_ornt_aff(self._to_ras, [axis.stop - axis.start for axis in self.box])
 
+    @property
+    def own_grid(self) -> Grid:
+        """That of the voxels which :meth:`crop` gives."""
+        box = [self.box[axis] for axis in np.argsort(self._to_ras[:, 0])]
+        return Grid.from_affine(tuple(int(axis.stop - axis.start) for axis in box), self.affine)
+
     def crop(self, voxels: np.ndarray) -> np.ndarray:
         """From (x, y, z) on the grid."""
         return apply_orientation(voxels[self.box], self._to_ras)
