@@ -88,7 +88,7 @@ def test_a_synthetic_lesion_is_labelled_and_spots_are_not(seed):
     lesion = patch["label"][0] > 0
     assert difference[3][lesion].mean() > 0.5 > 0 > difference[0][lesion].mean()
     assert (torch.equal(patch["unknown"][1], lesion), patch["label"][1:].any()) == (True, False)
-    assert not change(RandSyntheticLesiond(1), seed)[1][:, 6:26, 6:26, 6:26].any(), "a real tumour is left alone"
+    assert not change(RandSyntheticLesiond(1), seed)[1].any(), "a real tumour is left alone"
     patch, difference = change(RandWhiteMatterSpotsd(1), seed, tumour=False)
     assert (patch["label"].any(), (difference[3] > 0.5).float().mean() < 0.15, difference[3].min()) == (False, True, 0)
 
